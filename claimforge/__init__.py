@@ -1,0 +1,39 @@
+"""Tests adversarial-robustness evaluations, keeps the evidence, and lints claims that go beyond it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from claimforge.errors import InputError
+
+if TYPE_CHECKING:
+    from claimforge.archive import diff, pack, verify
+    from claimforge.auditing import audit
+    from claimforge.linter import lint
+    from claimforge.reports import report
+    from claimforge.run import Run, load
+    from claimforge.threat import Threat
+
+__all__ = ["InputError", "Run", "Threat", "audit", "diff", "lint", "load", "pack", "report", "verify"]
+
+# Loaded on first use, so that nobody waits for torch in order to lint a draft.
+_HOMES = {
+    "Run": "run",
+    "Threat": "threat",
+    "audit": "auditing",
+    "diff": "archive",
+    "lint": "linter",
+    "load": "run",
+    "pack": "archive",
+    "report": "reports",
+    "verify": "archive",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'claimforge' has no attribute {name!r}")
+    return getattr(import_module(f"claimforge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

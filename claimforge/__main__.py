@@ -1,0 +1,3 @@
+from claimforge.cli.main import main
+
+main(prog_name="claimforge")
