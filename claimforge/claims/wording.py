@@ -1,0 +1,36 @@
+"""How numbers and names are written, everywhere."""
+
+import math
+from collections.abc import Sequence
+
+NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
+
+
+def number(value: float | None) -> str:
+    """Six significant figures at most. An undefined value is never written as a number."""
+    return "undefined" if value is None else f"{value:.6g}"
+
+
+def eps_text(eps: float) -> str:
+    """8/255 where that is what was meant, else a decimal."""
+    levels = round(eps * 255, 1)
+    in_levels = 0 < levels < 255 and math.isclose(eps * 255, levels, rel_tol=1e-6)
+    return f"{levels:g}/255" if in_levels and not math.isclose(eps, round(eps, 4)) else number(eps)
+
+
+def percent(share: float | None) -> str:
+    """One decimal, or more where one would turn some into none or all."""
+    if share is None:
+        return "undefined"
+    digits = 1
+    while 0 < share < 1 and round(100 * share, digits) in (0, 100):
+        digits += 1
+    return f"{100 * share:.{digits}f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join([", ".join(items[:-1]), items[-1]] if len(items) > 1 else items)

@@ -1,0 +1,330 @@
+"""evidence.json, as types. `None` always means undefined or not measured, never zero."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
+
+FORMAT = 1
+
+Verdict = Literal["stands", "overturned", "withheld"]
+Severity = Literal["error", "warning", "note"]
+Status = Literal["passed", "failed", "not run", "crashed"]
+NormName = Literal["linf", "l2", "l1"]
+Access = Literal["gradients", "scores", "labels"]
+Kind = Literal[
+    "input-space",
+    "budget",
+    "mismatch",
+    "labels",
+    "gradient",
+    "output",
+    "randomness",
+    "effort",
+    "constraints",
+    "aggregation",
+    "crash",
+]
+RungName = Literal[
+    "preflight",
+    "forced-success",
+    "contract",
+    "controls",
+    "effort",
+    "without-gradients",
+    "gradient-diagnostics",
+    "budget-curve",
+]
+Measurements = dict[str, JsonValue]
+
+REQUIRED_RUNGS: tuple[RungName, ...] = (
+    "preflight",
+    "forced-success",
+    "contract",
+    "effort",
+    "without-gradients",
+)
+
+
+class Record(BaseModel):
+    """Immutable, strict about unknown fields, and readable by attribute or by key."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in type(self).model_fields:
+            raise KeyError(name)
+        return getattr(self, name)
+
+
+class Finding(Record):
+    """One thing that the audit noticed about the evaluation."""
+
+    code: str
+    kind: Kind
+    severity: Severity
+    title: str
+    message: str
+    """The cause in plain words, with the measured numbers."""
+    remedy: str
+    rung: RungName
+    withholds: bool = False
+    """True when no number means anything until this is fixed."""
+    measurements: Measurements = Field(default_factory=dict)
+
+
+class Rung(Record):
+    """One check of the ladder."""
+
+    name: RungName
+    status: Status
+    summary: str
+    """What was measured, in a sentence or two; or why the rung did not run."""
+    measurements: Measurements = Field(default_factory=dict)
+    seconds: float
+    forward_passes: int
+    """Rows that claimforge sent through the model, with or without a gradient."""
+    gradient_passes: int
+
+
+class Source(Record):
+    """An instrument that proposed points to the judge."""
+
+    id: str
+    """As in the row table. The audited evaluation is "audited"."""
+    name: str
+    access: Access
+    role: Literal["search", "audited", "baseline"]
+    fired: bool | None
+    """Whether it was shown to find counterexamples where they exist. None: untested."""
+
+
+class Feature(Record):
+    """One column of a table."""
+
+    name: str
+    type: str
+    mutable: Literal["yes", "no", "up", "down"]
+    min: float
+    max: float
+    group: str | None = None
+    """The one-hot group that it belongs to."""
+    categories: list[str] | None = None
+    """For a category, the value that each stored code 0, 1, ... stands for."""
+
+
+class ThreatRecord(Record):
+    """What the attacker may do."""
+
+    norm: NormName
+    eps: float
+    limit: float
+    """The largest distance that counts: eps, plus rounding slack where values lie on a grid."""
+    low: list[float | None]
+    """The box, flattened. None: no limit."""
+    high: list[float | None]
+    bounds_shape: list[int]
+    """The shape of `low` and `high`, which broadcasts against one input."""
+    grid: float | None = None
+    targeted: bool = False
+    target: int | None = None
+    """The target class, when all rows share it."""
+    access: Access = "gradients"
+    features: list[Feature] | None = None
+    """For tables. Distance is then measured with each feature divided by its max - min."""
+    constraints: list[str] = Field(default_factory=list)
+
+
+class ModelRecord(Record):
+    """The pipeline as served."""
+
+    name: str
+    kind: str
+    """For example "torch module" or "function"."""
+    sha256: str
+    """Of the weights and structure where they can be read, else of the answers on some clean rows."""
+    fingerprint_of: Literal["weights", "answers"]
+    wrapper_sha256: str
+    """Of what surrounds the model: normalisation, domain and output rule."""
+    classes: int
+    class_names: list[str] | None = None
+    output: Literal["logits", "probabilities", "one logit", "one probability", "labels"]
+    dtype: str
+    mean: list[float] | None = None
+    """With `std`: the normalisation that claimforge applied before the model."""
+    std: list[float] | None = None
+    randomized: bool = False
+    """True when every answer is the majority of 101 fresh draws."""
+
+
+class DataRecord(Record):
+    """The sample."""
+
+    name: str | None
+    sha256: str
+    rows: int
+    shape: list[int]
+    """Of one input."""
+    dtype: str
+    drawn_from: int | None = None
+    """For a seeded random subsample, the size of the whole."""
+
+
+class Audited(Record):
+    """The evaluation under audit: what it claimed, and how much of that was valid."""
+
+    name: str
+    form: Literal["art", "function", "saved", "number"]
+    kind: Literal["bounded", "minimum-norm"] = "bounded"
+    settings: Measurements = Field(default_factory=dict)
+    reported: float | None = None
+    """The accuracy under attack that the user was about to publish, from 0 to 1."""
+    completed: bool = False
+    """Whether there was output to judge. The fields below are None without it."""
+    accuracy: float | None = None
+    """The share of evaluated rows that the served model gets right on that output, valid or not."""
+    claimed_successes: int | None = None
+    """Clean-correct rows whose returned point reached the goal, valid or not."""
+    valid_successes: int | None = None
+    invalid: dict[str, int] = Field(default_factory=dict)
+    """Returned points that the threat does not allow, by reason."""
+    unmoved: int | None = None
+    mean_distance: float | None = None
+    """Over the valid successes; undefined without any."""
+
+
+class EffortCurve(Record):
+    """Successes as one instrument's effort grows."""
+
+    source: str
+    unit: str
+    rows: int
+    """How many rows were attacked."""
+    points: list[tuple[float, int]]
+    """(effort, successes)."""
+    reported_at: float | None = None
+    """The effort at which the audited evaluation was run."""
+
+
+class Duel(Record):
+    """A method without gradients against the gradient search, on the same rows at the same bound."""
+
+    source: str
+    rows: int
+    both: int
+    only_this: int
+    only_gradient: int
+
+
+class Probe(Record):
+    """The gradient against finite differences at one scale."""
+
+    path: str
+    """Which backward pass: "exact", or the name of a repair."""
+    scale: float
+    """The probe's length as a share of eps."""
+    agreement: float | None
+    """The median of measured change over predicted change. 1: the gradient describes the model."""
+
+
+class Settings(Record):
+    effort: Literal["quick", "standard", "thorough"]
+    seed: int
+    device: str
+    batch_size: int
+    precision: str
+    """Of the search's proposals. The judge always uses the model's own."""
+    cohort: int
+    max_queries: int | None = None
+    store_inputs: bool = True
+    attack_space: Literal["raw", "normalized"] = "raw"
+
+
+class Environment(Record):
+    versions: dict[str, str]
+    hardware: str
+
+
+class Observations(Record):
+    """What the audit saw."""
+
+    findings: list[Finding]
+    """Errors first, root cause leading."""
+    audited: Audited | None
+    rungs: list[Rung]
+    sources: list[Source]
+    still_climbing: bool = False
+    """More effort was still breaking rows when the search reached its cap."""
+    effort_curves: list[EffortCurve] = Field(default_factory=list)
+    duels: list[Duel] = Field(default_factory=list)
+    probes: list[Probe] = Field(default_factory=list)
+    threat: ThreatRecord
+    model: ModelRecord
+    data: DataRecord
+    settings: Settings
+    environment: Environment
+    created: str
+    """ISO 8601, in UTC."""
+    seconds: float
+
+
+class Result(Record):
+    """clean_correct = survivors + borderline + broken."""
+
+    examples: int
+    """Evaluated rows: the denominator."""
+    excluded: int
+    clean_correct: int
+    survivors: int
+    borderline: int
+    broken: int
+    interval: tuple[float, float] | None
+    """Clopper-Pearson, 95%, two-sided, for survivors / examples."""
+    attacks: dict[str, int]
+    """Rows broken within eps, by source. Later sources mostly see only what earlier ones left."""
+    mean_distance: float | None
+    """Over the broken rows; undefined without any."""
+
+
+class Effort(Record):
+    """What each surviving row really got, or each attacked row when none survived."""
+
+    unit: Literal["gradient steps", "queries"]
+    least: int
+    median: int
+    most: int
+    still_climbing: bool
+
+
+class Scope(Record):
+    """The six parts of a claim."""
+
+    attack: str
+    effort: Effort
+    bound: float
+    norm: NormName
+    sample: str
+    wrapper: str
+
+
+class BudgetPoint(Record):
+    eps: float
+    survivors: int
+    rows: int
+    interval: tuple[float, float]
+
+
+class Conclusions(Record):
+    """What follows from the observations and the row table. Anyone can derive it again."""
+
+    format: int
+    verdict: Verdict
+    claim: str | None
+    result: Result
+    scope: Scope
+    budget_curve: list[BudgetPoint]
+
+
+class Evidence(Observations, Conclusions):
+    """The whole of evidence.json."""
