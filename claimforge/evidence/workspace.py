@@ -1,0 +1,155 @@
+"""The folder that an audit works in: locked, resumable, and at last a whole bundle.
+
+The bundle is written to a staging folder inside it and moved up with bagit.txt last. Deleting the journal
+is the one step that ends the audit, so until then the same audit can always resume.
+"""
+
+import errno
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from claimforge.errors import InputError
+from claimforge.evidence import layout
+from claimforge.evidence.bundle import Bundle, write_bundle
+from claimforge.evidence.durable import sync_folder
+from claimforge.evidence.journal import Journal
+from claimforge.evidence.stores import printable
+
+# Once this is in the journal, any bundle files in the folder are this audit's to replace.
+_INSTALLING = "workspace/installing"
+_CHOICE = "choose another folder, or replace it with --overwrite (overwrite=True in Python)"
+
+
+class Workspace:
+    """`identity` names the audit: only the same one resumes. With `out=None` nothing is stored."""
+
+    def __init__(self, out: str | os.PathLike[str] | None, identity: str, overwrite: bool = False) -> None:
+        self.out = None if out is None else Path(out).expanduser()
+        self.resumed = False
+        self._folder = (self.out or Path()).absolute()  # the user's model may change directory
+        self._identity, self._overwrite = identity, overwrite
+        self._journal: Journal | None = None
+        self._created: list[Path] = []
+
+    def __enter__(self) -> Self:
+        if self.out is None:
+            return self
+        try:
+            with self._explaining_failures():
+                self._acquire()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if journal := self._journal:
+            self._journal = None
+            with suppress(sqlite3.Error, OSError):
+                if not journal.identities():
+                    journal.delete()
+            journal.close()
+        for folder in self._created:
+            with suppress(OSError):  # not empty
+                folder.rmdir()
+
+    def recall(self, key: str) -> dict[str, np.ndarray] | None:
+        with self._explaining_failures():
+            return self._journal.get(key) if self._journal else None
+
+    def remember(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """On return the arrays are on disk. Any dtype but `object` will do."""
+        if self._journal:
+            with self._explaining_failures():
+                self._journal.put(key, arrays)
+
+    def finish(self, bundle: Bundle) -> None:
+        if not self._journal:
+            return
+        staging = self._folder / layout.STAGING
+        with self._explaining_failures():
+            self._journal.put("workspace/finishing", {})  # so that the staging folder never lacks an owner
+            shutil.rmtree(staging, ignore_errors=True)
+            try:
+                write_bundle(bundle, staging)
+                self._journal.put(_INSTALLING, {})
+                self._install(staging)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+            sync_folder(self._folder)
+            self._journal.delete()
+            self._journal = None
+            sync_folder(self._folder)
+
+    def _install(self, staging: Path) -> None:
+        for name in layout.FILES:  # bagit.txt is the first to go and the last to come
+            (self._folder / name).unlink(missing_ok=True)
+        (self._folder / "data").mkdir(exist_ok=True)
+        for name in reversed(layout.FILES):
+            if (staging / name).exists():
+                (staging / name).rename(self._folder / name)
+        sync_folder(self._folder / "data")
+
+    def _acquire(self) -> None:
+        folder = self._folder
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"{self.out} is a file; the bundle needs a folder")
+        self._created = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        if any((folder / name).is_symlink() for name in ("data", layout.STAGING, *layout.PROGRESS)):
+            raise InputError(f"{self.out} holds a link where claimforge would write; choose another folder")
+        if not (folder / layout.PROGRESS[0]).exists():
+            self._check_contents(installing=False)  # a folder that is refused is not even touched
+        self._journal = Journal(folder, self._identity)
+        owners = self._journal.identities()
+        self.resumed = self._identity in owners
+        if owners - {self._identity} and not self._overwrite:
+            raise InputError(
+                f"{self.out} holds the progress of a different audit (the model, data, threat, attack or "
+                f"settings differ). Run that one again to resume it, {_CHOICE}"
+            )
+        if not owners or self.resumed:
+            self._check_contents(installing=self._journal.get(_INSTALLING) is not None)
+
+    def _check_contents(self, installing: bool) -> None:
+        if installing:
+            return
+        names = {path.name for path in self._folder.iterdir()} - set(layout.PROGRESS)
+        if (self._folder / "data").is_dir():
+            names = names - {"data"} | {f"data/{path.name}" for path in (self._folder / "data").iterdir()}
+        finished = layout.EVIDENCE in names and bool(names & {layout.DECLARATION, layout.MANIFEST})
+        if finished and not self._overwrite:
+            raise InputError(f"{self.out} already holds a finished bundle; {_CHOICE}")
+        foreign = sorted(names - set(layout.FILES) if finished else names)
+        # A log or a file manager's droppings must not stand between a user and a night's progress.
+        if foreign and not self.resumed:
+            raise InputError(
+                f"{self.out} holds files that claimforge did not write, such as {printable(foreign[0])}, "
+                "and they are never replaced; choose a new or empty folder"
+            )
+
+    @contextmanager
+    def _explaining_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(self._explain(error)) from error
+
+    def _explain(self, error: OSError | sqlite3.Error) -> str:
+        code = getattr(error, "sqlite_errorname", "")
+        resume = "then run the same audit again: it resumes from what was saved"
+        if code == "SQLITE_BUSY":
+            return f"another audit is running in {self.out}; wait for it, or choose another folder"
+        if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            return f"the progress in {self.out} is damaged; delete {layout.PROGRESS[0]} there to start again"
+        if code == "SQLITE_FULL" or getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            return f"the disk that holds {self.out} is full. Free some space, {resume}"
+        cause = getattr(error, "strerror", None) or error
+        return f"cannot write to {self.out} ({cause}). Check its permissions, space and quota, {resume}"

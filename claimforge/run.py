@@ -1,0 +1,164 @@
+"""What an audit returns, and `load` reads back. No torch."""
+
+from __future__ import annotations
+
+import os
+import textwrap
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from claimforge.claims.wording import counted, percent
+from claimforge.errors import InputError
+from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.schema import Audited, Evidence, Finding, Result, Rung, Scope, Verdict
+from claimforge.evidence.stores import printable
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+_MEANINGS = {
+    "stands": "the audit found no error in the evaluation",
+    "overturned": "the evaluation has an error; the claim below is the corrected one",
+    "withheld": "no number means anything until the problems below are fixed",
+}
+_COLOURS = {"stands": "#2e7d32", "overturned": "#c62828", "withheld": "#b26a00"}
+
+
+class Run:
+    """A finished audit. `print(run)` gives its summary."""
+
+    def __init__(self, bundle: Bundle, path: str | os.PathLike[str] | None = None) -> None:
+        self.bundle = bundle
+        self.path = bundle.path if path is None else Path(path)
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.bundle.evidence
+
+    @property
+    def verdict(self) -> Verdict:
+        """Of the evaluation, not of the model."""
+        return self.evidence.verdict
+
+    @property
+    def claim(self) -> str | None:
+        """The one sentence that the evidence supports; None when withheld."""
+        return self.evidence.claim
+
+    @property
+    def result(self) -> Result:
+        return self.evidence.result
+
+    @property
+    def scope(self) -> Scope:
+        return self.evidence.scope
+
+    @property
+    def rungs(self) -> list[Rung]:
+        return self.evidence.rungs
+
+    @property
+    def audited(self) -> Audited | None:
+        return self.evidence.audited
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.evidence.findings
+
+    def table(self) -> pd.DataFrame:
+        """One row per example."""
+        return self.bundle.rows.copy()
+
+    def counterexamples(self) -> tuple[np.ndarray, np.ndarray]:
+        """(rows, points): one verified point within eps for each clean-correct row that was broken."""
+        import numpy as np
+
+        table = self.bundle.rows
+        broken = table.loc[table["outcome"] == "broken", "row"].to_numpy(copy=True)
+        if stored := self.bundle.tensors.get("counterexamples"):
+            within = np.isin(stored["rows"], broken)
+            return stored["rows"][within], stored["points"][within]
+        if len(broken):
+            why = "they were redacted" if self.bundle.redacted else "the audit ran with store_inputs=False"
+            raise InputError(f"the counterexamples are not in this bundle: {why}. table() lists their rows")
+        return broken, np.empty((0, *self.evidence.data.shape), np.float32)
+
+    def report(self, path: str | os.PathLike[str], **options: Any) -> Any:
+        """Writes .html, .pdf, .md or .tex. The options are those of `claimforge.report`."""
+        from claimforge.reports import report
+
+        return report(self, path, **options)
+
+    def __repr__(self) -> str:
+        count = "" if self.claim is None else f", {self.result.survivors} of {self.result.examples} survived"
+        return f"<Run of {self.evidence.model.name!r}: {self.verdict}{count}>"
+
+    def __str__(self) -> str:
+        # The claim stays on one line, so that it can be copied whole.
+        lines = [f"{label + ':':<10}{printable(text)}" for label, text in _facts(self.evidence)]
+        for finding in _serious(self.evidence):
+            lines += ["", printable(f"{finding.severity} {finding.code}: {finding.title}")]
+            lines += [_indented(finding.message), _indented(f"Remedy: {finding.remedy}")]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align:left;vertical-align:top"'
+        facts = "".join(
+            f"<tr><th {left}>{label}</th><td {left}>{escape(text)}</td></tr>"
+            for label, text in _facts(self.evidence)
+        )
+        findings = "".join(
+            f"<details{' open' if finding.severity == 'error' else ''}>"
+            f"<summary><b>{finding.severity} {escape(finding.code)}</b>: {escape(finding.title)}</summary>"
+            f"<p>{escape(finding.message)}</p><p><b>Remedy:</b> {escape(finding.remedy)}</p></details>"
+            for finding in self.findings
+        )
+        rungs = "".join(
+            f"<tr><th {left}>{rung.name}</th><td {left}>{rung.status}</td>"
+            f"<td {left}>{escape(rung.summary)}</td></tr>"
+            for rung in self.rungs
+        )
+        # The classes keep a notebook from typesetting dollar signs as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore" '
+            f'style="border-left:4px solid {_COLOURS[self.verdict]};padding-left:1em;max-width:60em">'
+            f"<table>{facts}</table>{findings}"
+            f"<details><summary>The checks</summary><table>{rungs}</table></details></div>"
+        )
+
+
+def load(path: BundleLike) -> Run:
+    """Opens a bundle's folder or zip. Each file is checked against the manifest as it is read."""
+    return Run(open_bundle(path))
+
+
+def _facts(evidence: Evidence) -> list[tuple[str, str]]:
+    result, audited = evidence.result, evidence.audited
+    facts = [("Verdict", f"{evidence.verdict} ({_MEANINGS[evidence.verdict]})")]
+    if evidence.claim is not None:
+        facts.append(("Claim", evidence.claim))
+        if audited and audited.reported is not None:
+            facts.append(("Reported", f"{percent(audited.reported)} accuracy under attack"))
+        if audited and audited.accuracy is not None:
+            facts.append(("Audited", f"{percent(audited.accuracy)} accuracy on the output of {audited.name}"))
+        share = percent(result.survivors / result.examples if result.examples else None)
+        facts.append(("Verified", f"{share} survived ({result.survivors:,} of {result.examples:,})"))
+    elif result.broken:
+        facts.append(("Found", counted(result.broken, "verified counterexample")))
+    facts += [
+        ("Crashed" if rung.status == "crashed" else "Not run", f"{rung.name}: {rung.summary}")
+        for rung in evidence.rungs
+        if rung.status in ("crashed", "not run")
+    ]
+    return facts
+
+
+def _serious(evidence: Evidence) -> list[Finding]:
+    return [finding for finding in evidence.findings if finding.severity != "note" or finding.withholds]
+
+
+def _indented(text: str) -> str:
+    words = printable(" ".join(text.split()))
+    return textwrap.fill(words, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
