@@ -1,0 +1,6 @@
+"""Evidence in, documents out: HTML, PDF, Markdown and LaTeX, through the templates."""
+
+from claimforge.reports.pdf import PdfUnavailable
+from claimforge.reports.write import report
+
+__all__ = ["PdfUnavailable", "report"]

@@ -1,0 +1,172 @@
+"""The words of page one, for a reader who is not in machine learning. All of it is plain text."""
+
+from dataclasses import dataclass
+
+from claimforge.claims.sentence import effort_text
+from claimforge.claims.wording import NORMS, counted, eps_text, percent
+from claimforge.evidence.schema import Evidence, Finding, ThreatRecord
+
+NORM_MEANINGS = {
+    "linf": "the largest change to any one value",
+    "l2": "the straight-line length of the whole change",
+    "l1": "the sum of all the changes",
+}
+MOST_REMEDIES = 2
+
+
+@dataclass(frozen=True)
+class Bar:
+    """One figure of "reported against verified"."""
+
+    kind: str
+    label: str
+    share: float
+    note: str
+
+
+def bound_text(threat: ThreatRecord) -> str:
+    return f"{NORMS[threat.norm]} ε = {eps_text(threat.eps)}"
+
+
+def causes(evidence: Evidence) -> list[Finding]:
+    """The findings behind the verdict, root cause first."""
+    blocking = [finding for finding in evidence.findings if finding.withholds]
+    return blocking or [finding for finding in evidence.findings if finding.severity == "error"]
+
+
+def headline(evidence: Evidence) -> str:
+    if evidence.verdict == "withheld":
+        return "No result can be given"
+    subject = "The evaluation" if evidence.audited else "The measurement"
+    return f"{subject} {'passed its checks' if evidence.verdict == 'stands' else 'cannot be relied on'}"
+
+
+def explanation(evidence: Evidence) -> str:
+    if evidence.verdict == "withheld":
+        return (
+            "This audit set out to test how the model answers deliberately altered inputs, but the test "
+            f"could not be trusted, so any figure would mislead. {_cause(evidence)}"
+        )
+    if evidence.verdict == "overturned":
+        return (
+            "An evaluation tried to make this model give wrong answers by slightly altering its inputs. "
+            f"This audit checked that evaluation and found it faulty. {_cause(evidence)} The claim below "
+            "replaces it."
+        )
+    opening = (
+        "An evaluation tried to make this model give wrong answers by slightly altering its inputs. This "
+        "audit checked that evaluation and found no fault that changes its result materially."
+        if evidence.audited
+        else "This audit tried to make the model give wrong answers by slightly altering its inputs, and checked "
+        "that its own search was working. No earlier evaluation was submitted."
+    )
+    return f"{opening} The verdict is about the test. It does not mean that the model is safe."
+
+
+def _cause(evidence: Evidence) -> str:
+    if found := causes(evidence):
+        return f"The main cause: “{found[0].title.rstrip('.')}”."
+    if not evidence.result.clean_correct:
+        return "The model got none of the unaltered inputs right."
+    return "A required check did not complete, or no search could be shown to work."
+
+
+def six_parts(evidence: Evidence) -> list[tuple[str, str]]:
+    scope = evidence.scope
+    return [
+        ("Attack", scope.attack[:1].upper() + scope.attack[1:]),
+        ("Effort", effort_text(scope.effort, evidence.result)),
+        ("Bound", f"ε = {eps_text(scope.bound)}, the most that an input may change"),
+        ("Norm", f"{NORMS[scope.norm]}: {NORM_MEANINGS[scope.norm]}"),
+        ("Sample", scope.sample),
+        ("Wrapper", scope.wrapper),
+    ]
+
+
+def bars(evidence: Evidence) -> list[Bar]:
+    result, audited = evidence.result, evidence.audited
+    if evidence.claim is None or result.interval is None:
+        return []
+    of = f"of {result.examples:,}"
+    found = [
+        Bar(
+            "clean",
+            "Correct before attack",
+            result.clean_correct / result.examples,
+            f"{result.clean_correct:,} {of}",
+        )
+    ]
+    status = "overturned; do not cite" if evidence.verdict == "overturned" else "as submitted"
+    if audited and audited.reported is not None:
+        found.append(Bar("reported", "Reported as correct under attack", audited.reported, status))
+    elif audited and audited.accuracy is not None:
+        found.append(Bar("reported", "Correct on the evaluation’s output", audited.accuracy, status))
+    interval = f"95% interval {percent(result.interval[0])} to {percent(result.interval[1])}"
+    label = "Target not reached in this audit" if evidence.threat.targeted else "Left standing by this audit"
+    return [
+        *found,
+        Bar("verified", label, result.survivors / result.examples, f"{result.survivors:,} {of}; {interval}"),
+    ]
+
+
+def successes(evidence: Evidence) -> str:
+    """What the audited attack called a success, how much of that was valid, and what the audit holds."""
+    result, audited = evidence.result, evidence.audited
+    pool = f"the {counted(result.clean_correct, 'correct input')}"
+    if audited is None or audited.claimed_successes is None or audited.valid_successes is None:
+        return f"The audit verified {counted(result.broken, 'counterexample')} for {pool}."
+    claimed, valid = audited.claimed_successes, audited.valid_successes
+    ours = f"The audit verified {counted(result.broken, 'counterexample')} in all."
+    if not result.broken:
+        ours = "The audit found no counterexample within the bound."
+    if not claimed:
+        return f"The audited attack reported no success on {pool}. {ours}"
+    if claimed == valid:
+        return f"The audited attack reported success on {claimed:,} of {pool}, and each one was valid. {ours}"
+    allowed = "valid records" if evidence.threat.features else "valid"
+    return (
+        f"The audited attack reported success on {claimed:,} of {pool} "
+        f"({percent(claimed / result.clean_correct)}); {valid:,} ({percent(valid / result.clean_correct)}) "
+        f"were {allowed} within the bound. {ours}"
+    )
+
+
+def not_shown(evidence: Evidence) -> list[str]:
+    if evidence.verdict == "withheld":
+        return [
+            "It says nothing for or against the model: the fault lies in how the test was set up or ran.",
+            "It does not support any figure from this evaluation, reported or recounted.",
+        ]
+    limits = [
+        "It does not show that the model is safe. A search that fails is not a proof, and a stronger one "
+        "may break more.",
+        "It does not cover larger or other kinds of change, other data, or other versions of the model.",
+    ]
+    if evidence.scope.effort.still_climbing:
+        limits.append(
+            "The search was still breaking inputs when it stopped, so the true figure is probably lower."
+        )
+    if evidence.threat.targeted:
+        limits.append("Only a change to the target class was counted; other wrong answers were not.")
+    return limits
+
+
+def next_steps(evidence: Evidence) -> list[str]:
+    if evidence.verdict == "stands":
+        steps = ["Quote the claim whole. The figure means nothing without its six parts."]
+        if warnings := sum(finding.severity == "warning" for finding in evidence.findings):
+            steps.append(f"Review the {counted(warnings, 'warning')} under Findings.")
+        return [
+            *steps,
+            "Decide whether this bound matches what a real attacker could do.",
+            "Audit again when the model, its preprocessing or the data change.",
+        ]
+    remedies = list(dict.fromkeys(finding.remedy for finding in causes(evidence)))[:MOST_REMEDIES]
+    if evidence.verdict == "withheld":
+        fixes = remedies or ["See under Checks what did not complete, and remove the cause."]
+        return ["Publish no figure from this evaluation.", *fixes, "Then run the audit again."]
+    return [
+        "Withdraw the evaluation’s figure, and quote the claim above in its place.",
+        *remedies[:1],
+        "Run the audit again once that is fixed.",
+    ]

@@ -1,0 +1,108 @@
+"""`report`: from bundles and the auditor's options to one file."""
+
+from __future__ import annotations
+
+import os
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from claimforge.errors import InputError
+from claimforge.evidence.bundle import open_bundle
+from claimforge.reports import pdf
+from claimforge.reports.commentary import Commentary
+from claimforge.reports.engine import render
+from claimforge.reports.options import read_commentary, read_logo
+from claimforge.reports.part import Part
+
+SYNTAXES = {".html": "html", ".htm": "html", ".pdf": "html", ".md": "md", ".markdown": "md", ".tex": "tex"}
+PAPERS = {"a4": "A4", "letter": "letter"}
+TITLE = "Adversarial evaluation audit"
+
+StrPath = str | os.PathLike[str]
+
+
+def report(
+    runs: Any,
+    path: StrPath,
+    *,
+    title: str | None = None,
+    client: str | None = None,
+    auditor: str | None = None,
+    logo: StrPath | None = None,
+    commentary: StrPath | None = None,
+    redact: bool = False,
+    paper: str = "a4",
+    templates: StrPath | None = None,
+) -> Path:
+    """Write a report of one run or bundle, or a comparison of a list of them. The suffix picks the format.
+
+    `commentary` is Markdown: a str is the text, a Path a file. It is linted against the evidence, and an
+    error there raises InputError. `redact` leaves out every input. On any failure `path` is left as it was.
+    """
+    path = Path(path)
+    suffix = check_output(path)
+    if paper.lower() not in PAPERS:
+        raise InputError(f"paper must be a4 or letter, not {paper!r}")
+    if templates is not None and not Path(templates).is_dir():
+        raise InputError(f"{templates}: no such folder of templates")
+    sources = list(runs) if isinstance(runs, list | tuple) else [runs]
+    if not 0 < len(sources) <= len(ascii_uppercase):
+        raise InputError(f"a report takes 1 to {len(ascii_uppercase)} bundles, not {len(sources)}")
+    bundles = [open_bundle(source) for source in sources]
+    letters = ascii_uppercase[: len(bundles)] if len(bundles) > 1 else [""]
+    parts = [Part(bundle, letter, redact=redact) for bundle, letter in zip(bundles, letters, strict=True)]
+    created = max(part.evidence.created for part in parts)
+    context = {
+        "parts": parts,
+        "title": title or TITLE,
+        "client": client,
+        "auditor": auditor,
+        "logo": read_logo(Path(logo)) if logo else None,
+        "commentary": _commentary(commentary, sources),
+        "created": created,
+        "version": version("claimforge"),
+        "paper": PAPERS[paper.lower()],
+        "pdf": suffix == ".pdf",
+    }
+    text = render(SYNTAXES[suffix], context, None if templates is None else Path(templates))
+    if suffix == ".pdf":
+        names = [f"evidence-{letter}.json" if letter else "evidence.json" for letter in letters]
+        attachments = {name: bundle.evidence_json for name, bundle in zip(names, bundles, strict=True)}
+        _replace(path, pdf.to_pdf(text, attachments, datetime.fromisoformat(created)))
+    else:
+        _replace(path, text.encode())
+    return path
+
+
+def check_output(path: Path) -> str:
+    """The suffix of `path`, if a report may be written there."""
+    suffix = path.suffix.lower()
+    if suffix not in SYNTAXES:
+        raise InputError(f"{path}: a report's name must end in .html, .pdf, .md or .tex")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder")
+    if bag := next((folder for folder in path.resolve().parents if (folder / "bagit.txt").is_file()), None):
+        raise InputError(f"{path} is inside the bundle {bag.name}, which would then fail verification")
+    if suffix == ".pdf":
+        pdf.load_weasyprint()
+    return suffix
+
+
+def _commentary(given: StrPath | None, sources: list[Any]) -> Commentary | None:
+    if given is None:
+        return None
+    text = given if isinstance(given, str) else read_commentary(Path(given))
+    return Commentary(text) if text.strip() else None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
