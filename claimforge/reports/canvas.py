@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 INK, MUTED, RULE = "#17212f", "#566274", "#dde2e9"
-OURS, AUDITED = "#1b5aa6", "#c4560c"
+OURS, AUDITED = "#1b5aa6", "#b84f08"
 # Told apart under the common kinds of colour blindness; each also has its own marker.
 SERIES = [
     (OURS, "o", "●"),

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Upper edges, as multiples of the bound.
 DISTANCE_BINS = {"0": 0, "to ½": 0.5, "to 0.9": 0.9, "to 1": 1, "to 2": 2, "to 10": 10, "more": np.inf}
+WITHIN = sum(edge <= 1 for edge in DISTANCE_BINS.values())
 # An attack that projects in float32 lands a hair beyond the bound, and the judge allows for that.
 ROUNDING = 1e-4
 
@@ -94,7 +95,7 @@ def distances(evidence: Evidence, rows: pd.DataFrame) -> Chart | None:
     series = [entry for entry in series if entry[2].any()]
     if not series:
         return None
-    edge, width = list(DISTANCE_BINS.values()).index(1) + 0.5, 0.84 / len(series)
+    edge, width = WITHIN - 0.5, 0.84 / len(series)
     with canvas.chart_axes("Size of the change, in multiples of ε", "Inputs") as axes:
         axes.axvspan(edge, len(DISTANCE_BINS) - 0.5, color=canvas.RULE, alpha=0.4, linewidth=0, zorder=0)
         for place, (colour, _, counts) in enumerate(series):
@@ -109,7 +110,7 @@ def distances(evidence: Evidence, rows: pd.DataFrame) -> Chart | None:
         canvas.mark(axes, edge, "the bound")
         src = canvas.as_svg(axes)
     split = [
-        f"{name}: {n[: int(edge) + 1].sum():,} within the bound, {n[int(edge) + 1 :].sum():,} beyond."
+        f"{name}: {n[:WITHIN].sum():,} within the bound, {n[WITHIN:].sum():,} beyond."
         for _, name, n in series
     ]
     return Chart(
@@ -124,7 +125,8 @@ def distances(evidence: Evidence, rows: pd.DataFrame) -> Chart | None:
 
 def _effort_alt(evidence: Evidence, curve: EffortCurve) -> str:
     (start, first), (end, last) = curve.points[0], curve.points[-1]
-    return f"{source_name(evidence, curve.source)}: {first:,} broken at {number(start)}, {last:,} at {number(end)}."
+    name = source_name(evidence, curve.source)
+    return f"{name}: {first:,} broken at {number(start)}, {last:,} at {number(end)}."
 
 
 def effort(evidence: Evidence, unit: str) -> Chart:

@@ -12,10 +12,10 @@ CODE = re.compile(r"`([^`]+)`")
 MARKDOWN_SIGNS = re.compile(
     r"[\\`*\[\]<>|~#$&{}]"
     r"|(?<![^\W_])_|_(?![^\W_])"  # between letters an underscore means nothing
-    r"|^[-+=]|(?<=\d)[.)](?= |$)(?<=^..)"  # what would start a list
     r"|:(?=//)|(?<=www)\.|@"  # what GitHub would turn into a link
 )
-LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+# What would start a list or underline a heading.
+BLOCK_START = re.compile(r"^ ?(?:(?=[-+=])|\d+(?=[.)](?: |$)))")
 
 LATEX_SIGNS = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -68,7 +68,7 @@ def html(value: object) -> object:
 def markdown(value: object) -> Written:
     if isinstance(value, Written):
         return value
-    return Written(LIST_NUMBER.sub(r"\1\\\2", MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(value))))
+    return Written(BLOCK_START.sub(r"\g<0>\\", MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(value))))
 
 
 def latex(value: object) -> Written:

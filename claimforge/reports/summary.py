@@ -1,5 +1,6 @@
 """The words of page one, for a reader who is not in machine learning. All of it is plain text."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from claimforge.claims.sentence import effort_text
@@ -51,14 +52,14 @@ def explanation(evidence: Evidence) -> str:
         return (
             "An evaluation tried to make this model give wrong answers by slightly altering its inputs. "
             f"This audit checked that evaluation and found it faulty. {_cause(evidence)} The claim below "
-            "replaces it."
+            "replaces its result."
         )
     opening = (
         "An evaluation tried to make this model give wrong answers by slightly altering its inputs. This "
         "audit checked that evaluation and found no fault that changes its result materially."
         if evidence.audited
-        else "This audit tried to make the model give wrong answers by slightly altering its inputs, and checked "
-        "that its own search was working. No earlier evaluation was submitted."
+        else "This audit tried to make the model give wrong answers by slightly altering its inputs, and "
+        "checked that its own search was working. No earlier evaluation was submitted."
     )
     return f"{opening} The verdict is about the test. It does not mean that the model is safe."
 
@@ -76,11 +77,32 @@ def six_parts(evidence: Evidence) -> list[tuple[str, str]]:
     return [
         ("Attack", scope.attack[:1].upper() + scope.attack[1:]),
         ("Effort", effort_text(scope.effort, evidence.result)),
-        ("Bound", f"ε = {eps_text(scope.bound)}, the most that an input may change"),
+        (
+            "Bound",
+            f"ε = {eps_text(scope.bound)}, the most that an input may "
+            f"change{_in_proportion(evidence.threat)}",
+        ),
         ("Norm", f"{NORMS[scope.norm]}: {NORM_MEANINGS[scope.norm]}"),
         ("Sample", scope.sample),
         ("Wrapper", scope.wrapper),
     ]
+
+
+def _in_proportion(threat: ThreatRecord) -> str:
+    """A bare ε means little to a lay reader; under L∞ it is a share of each value's range."""
+    boxes = {(0.0, 1.0)} if threat.features else set(zip(threat.low, threat.high, strict=True))
+    low, high = boxes.pop()
+    if threat.norm != "linf" or boxes or low is None or high is None or high - low < 3 * threat.eps:
+        return ""
+    return f" (about 1 part in {(high - low) / threat.eps:,.0f} of each value’s range)"
+
+
+def tallies(evidence: Evidence) -> str:
+    severities = Counter(finding.severity for finding in evidence.findings)
+    statuses = Counter(rung.status for rung in evidence.rungs)
+    findings = ", ".join(counted(count, severity) for severity, count in severities.items())
+    checks = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+    return f"Findings: {findings or 'none'}. Checks: {checks or 'none'}."
 
 
 def bars(evidence: Evidence) -> list[Bar]:
