@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +11,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from claimforge.errors import InputError
-from claimforge.evidence.bundle import open_bundle
+from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.durable import replacing
 from claimforge.reports import pdf
 from claimforge.reports.commentary import Commentary
 from claimforge.reports.engine import render
@@ -25,7 +27,7 @@ StrPath = str | os.PathLike[str]
 
 
 def report(
-    runs: Any,
+    runs: BundleLike | Sequence[BundleLike],
     path: StrPath,
     *,
     title: str | None = None,
@@ -48,10 +50,10 @@ def report(
         raise InputError(f"paper must be a4 or letter, not {paper!r}")
     if templates is not None and not Path(templates).is_dir():
         raise InputError(f"{templates}: no such folder of templates")
-    sources = list(runs) if isinstance(runs, list | tuple) else [runs]
+    sources = list(runs) if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
     if not 0 < len(sources) <= len(ascii_uppercase):
         raise InputError(f"a report takes 1 to {len(ascii_uppercase)} bundles, not {len(sources)}")
-    bundles = [open_bundle(source) for source in sources]
+    bundles = [_open(source) for source in sources]
     letters = ascii_uppercase[: len(bundles)] if len(bundles) > 1 else [""]
     parts = [Part(bundle, letter, redact=redact) for bundle, letter in zip(bundles, letters, strict=True)]
     created = max(part.evidence.created for part in parts)
@@ -91,6 +93,16 @@ def check_output(path: Path) -> str:
     return suffix
 
 
+def _open(source: BundleLike) -> Bundle:
+    """A number that was edited on disk must not come out in print, even with its checksum put right."""
+    from claimforge.archive.arithmetic import check_conclusions
+
+    bundle = open_bundle(source)
+    if bundle.path and (problem := next(check_conclusions(bundle.evidence, bundle.rows), None)):
+        raise InputError(f"{bundle.path} fails verification: {problem}")
+    return bundle
+
+
 def _commentary(given: StrPath | None, sources: list[Any]) -> Commentary | None:
     if given is None:
         return None
@@ -100,9 +112,5 @@ def _commentary(given: StrPath | None, sources: list[Any]) -> Commentary | None:
 
 def _replace(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as draft:
+        draft.write_bytes(content)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from claimforge.cli.main import main
-from claimforge.evidence.bundle import write_bundle
+from claimforge.evidence.bundle import Bundle, write_bundle
 
 
 @pytest.fixture
@@ -42,6 +42,16 @@ def test_the_auditors_own_details_appear(run):
     ):
         assert part in page
     assert "### Scope\n\nAgreed with the *client*." in Path("r.md").read_text("utf-8")
+
+
+def test_an_edited_verdict_is_refused(run, bundles):
+    real = bundles["overturned"]
+    write_bundle(
+        Bundle(real.evidence.model_copy(update={"verdict": "stands"}), real.rows, real.tensors), "forged"
+    )
+    done = run("forged", "-o", "r.html")
+    assert done.exit_code == 2
+    assert "fails verification: data/evidence.json: verdict" in done.output
 
 
 def test_templates_replace_or_extend_the_built_in_ones(run):
