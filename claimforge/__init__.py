@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from claimforge.errors import InputError
 
 if TYPE_CHECKING:
-    from claimforge.archive import diff, pack, verify
+    from claimforge.archive import diff, pack
     from claimforge.auditing import audit
     from claimforge.linter import lint
     from claimforge.reports import report
     from claimforge.run import Run, load
     from claimforge.threat import Threat
+    from claimforge.verification import verify
 
 __all__ = ["InputError", "Run", "Threat", "audit", "diff", "lint", "load", "pack", "report", "verify"]
 
@@ -25,7 +26,7 @@ _HOMES = {
     "load": "run",
     "pack": "archive",
     "report": "reports",
-    "verify": "archive",
+    "verify": "verification",
 }
 
 

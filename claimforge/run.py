@@ -31,7 +31,7 @@ class Run:
 
     def __init__(self, bundle: Bundle, path: str | os.PathLike[str] | None = None) -> None:
         self.bundle = bundle
-        self.path = bundle.path if path is None else Path(path)
+        self.path = bundle.path if path is None else Path(path).expanduser()
 
     @property
     def evidence(self) -> Evidence:

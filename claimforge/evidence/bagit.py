@@ -37,6 +37,8 @@ def read_manifest(name: str, content: bytes) -> dict[str, str]:
         if path in digests:
             raise Damaged(name, f"lists {path} twice")
         digests[path] = digest
+    if not content.endswith(b"\n"):
+        raise Damaged(name, "ends in the middle of a line")
     return digests
 
 

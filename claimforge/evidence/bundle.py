@@ -141,7 +141,7 @@ def locate(source: BundleLike) -> Bundle:
 
 
 def open_bundle(source: BundleLike) -> Bundle:
-    """Takes the path of a folder or zip, a bundle, or a run. Raises InputError if its evidence is unreadable."""
+    """Takes the path of a folder or zip, a bundle, or a run. Raises InputError if it is unreadable."""
     bundle = locate(source)
     _ = bundle.evidence
     return bundle

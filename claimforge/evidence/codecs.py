@@ -84,14 +84,15 @@ def decode_rows(content: bytes) -> pd.DataFrame:
     types = _column_types()
     if content.partition(b"\n")[0].rstrip(b"\r") != ",".join(types).encode():
         raise Damaged(layout.ROWS, f"does not start with the header {','.join(types)}")
+    floats = [name for name, dtype in types.items() if dtype == "float64"]
     try:
         rows = pd.read_csv(
             io.BytesIO(content),
-            dtype=types,
+            # Python reads the floats: in some versions, pandas' own parser is off in the last digit.
+            dtype=types | dict.fromkeys(floats, "object"),
             keep_default_na=False,
-            na_values={name: [""] for name, dtype in types.items() if dtype == "float64"},
-            float_precision="round_trip",
-        )
+            na_values={name: [""] for name in floats},
+        ).astype(dict.fromkeys(floats, "float64"))
     except (ValueError, TypeError, OverflowError) as error:
         raise Damaged(layout.ROWS, f"cannot be read ({one_line(error)})") from error
     # pandas takes surplus cells at the start of every line for an index.

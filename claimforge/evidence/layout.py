@@ -13,6 +13,7 @@ ROWS = "data/rows.csv"
 TENSORS = {"counterexamples": "data/counterexamples.safetensors", "forced": "data/forced.safetensors"}
 
 REQUIRED = (DECLARATION, INFO, MANIFEST, TAG_MANIFEST, EVIDENCE, SCHEMA, ROWS)
+PAYLOAD = (EVIDENCE, SCHEMA, ROWS, *TENSORS.values())
 FILES = (*REQUIRED, *TENSORS.values(), SIGNATURE, REDACTED_FROM)
 
 # Present only while an audit is unfinished. SQLite keeps the second beside the first.

@@ -1,12 +1,12 @@
 """Reads a stranger's folder or zip as named bytes. Nothing is extracted, and no link is followed."""
 
-import hashlib
+import io
 import os
 import stat
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
@@ -43,7 +43,7 @@ def escapes(name: str) -> bool:
 class Store(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._location = path.absolute()  # files are read lazily, perhaps after a change of directory
+        self.location = path.absolute()  # files are read lazily, perhaps after a change of directory
         self.sizes = self._list()
         if sum(self.sizes.values()) > layout.MAX_TOTAL:
             raise self._refusal(f"it is larger than the limit of {layout.MAX_TOTAL // 2**30} GiB")
@@ -54,6 +54,12 @@ class Store(ABC):
     @abstractmethod
     def _open(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
 
+    def afresh(self) -> "Store":
+        """The same place, with the files that are there now."""
+        store = type(self)(self.location)
+        store.path = self.path
+        return store
+
     def read(self, name: str) -> bytes:
         if name not in self.sizes:
             raise Damaged(name, "is missing")
@@ -61,17 +67,6 @@ class Store(ABC):
             raise Damaged(name, f"is larger than the limit of {layout.max_size(name) // layout.MIB:,} MiB")
         with self._open(name) as file:
             return file.read(self.sizes[name])
-
-    def chunks(self, name: str) -> Iterator[bytes]:
-        with self._open(name) as file:
-            while chunk := file.read(layout.MIB):
-                yield chunk
-
-    def sha256(self, name: str) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks(name):
-            digest.update(chunk)
-        return digest.hexdigest()
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"{self.path} is refused: {printable(reason)}")
@@ -81,12 +76,26 @@ class Store(ABC):
             raise self._refusal(f"it has more than {layout.MAX_ENTRIES:,} entries, so it is not a bundle")
 
 
+class Memory(Store):
+    """A bundle that was never written, so that it is checked by the same code as one that was."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self._files = files
+        super().__init__(Path("(in memory)"))
+
+    def _list(self) -> dict[str, int]:
+        return {name: len(content) for name, content in self._files.items()}
+
+    def _open(self, name: str) -> IO[bytes]:
+        return io.BytesIO(self._files[name])
+
+
 class Folder(Store):
     def _list(self) -> dict[str, int]:
         sizes, pending, entries = {}, [""], 0
         while pending:
             prefix = pending.pop()
-            with os.scandir(self._location / prefix) as listing:
+            with os.scandir(self.location / prefix) as listing:
                 for entry in listing:
                     self._check_count(entries := entries + 1)
                     name = prefix + entry.name
@@ -99,7 +108,7 @@ class Folder(Store):
         return sizes
 
     def _open(self, name: str) -> IO[bytes]:
-        return (self._location / name).open("rb")
+        return (self.location / name).open("rb")
 
 
 class Zip(Store):
@@ -107,7 +116,7 @@ class Zip(Store):
 
     def _list(self) -> dict[str, int]:
         try:
-            with zipfile.ZipFile(self._location) as archive:
+            with zipfile.ZipFile(self.location) as archive:
                 entries = archive.infolist()
         except PermissionError:
             raise
@@ -118,7 +127,7 @@ class Zip(Store):
         self._check_count(len(entries))
         for entry in entries:
             self._check_entry(entry)
-        allowed = max(layout.FREE_EXPANSION, layout.MAX_EXPANSION * self._location.stat().st_size)
+        allowed = max(layout.FREE_EXPANSION, layout.MAX_EXPANSION * self.location.stat().st_size)
         if (expanded := sum(entry.file_size for entry in entries)) > allowed:
             raise self._refusal(f"it expands to {expanded:,} bytes, past the limit of {allowed:,}")
         files = [entry for entry in entries if not entry.filename.endswith("/")]
@@ -141,7 +150,7 @@ class Zip(Store):
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            with zipfile.ZipFile(self._location) as archive, archive.open(self._entries[name]) as file:
+            with zipfile.ZipFile(self.location) as archive, archive.open(self._entries[name]) as file:
                 yield file
         except _ZIP_ERRORS as error:
             raise Damaged(name, f"cannot be read from the zip ({one_line(error)})") from error

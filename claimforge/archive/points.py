@@ -1,0 +1,129 @@
+"""Measures the stored points again, and holds them against the row table and the threat."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from claimforge.archive.arithmetic import TOLERANCE
+from claimforge.archive.problems import Problem, faulty_rows, row_list
+from claimforge.evidence import layout
+from claimforge.evidence.bundle import Tensors
+from claimforge.evidence.schema import Evidence, ThreatRecord
+from claimforge.evidence.stores import Damaged
+
+Arrays = dict[str, np.ndarray]
+
+BLOCK = 2**16  # values at a time, so that the float64 copy stays in the processor's cache
+# Twice what the judge allows, so that no point which it accepted can fail here.
+ROUNDING = 8 * float(np.finfo(np.float32).eps)
+GRID_SLACK = 2e-3
+
+_INPUTS: dict[str, tuple[str, ...]]
+_INPUTS = {"counterexamples": ("originals", "points"), "forced": ("originals", "search")}
+_INTEGERS = {"counterexamples": ("rows",), "forced": ("rows", "search_class")}
+
+
+def check_shapes(evidence: Evidence, tensors: Tensors) -> None:
+    """Raises Damaged unless every array has the type and shape that the format gives it."""
+    for group, arrays in tensors.items():
+        count = arrays["rows"].size if "rows" in arrays else 0
+        inputs, integers = _INPUTS[group], _INTEGERS[group]
+        if group == "forced" and arrays.keys() & {"audited", "audited_class"}:
+            inputs, integers = (*inputs, "audited"), (*integers, "audited_class")
+        due = dict.fromkeys(integers, ("i", (count,)))
+        for name, form in (due | dict.fromkeys(inputs, ("f", (count, *evidence.data.shape)))).items():
+            if name not in arrays or (arrays[name].dtype.kind, arrays[name].shape) != form:
+                kind = "integers" if name in integers else "floats"
+                raise Damaged(
+                    layout.TENSORS[group], f"needs an array {name!r} of {kind} with shape {form[1]}"
+                )
+        if surplus := sorted(arrays.keys() - {*inputs, *integers}):
+            raise Damaged(
+                layout.TENSORS[group], f"has an array that is no part of the format: {surplus[0]!r}"
+            )
+
+
+def check_points(
+    evidence: Evidence, rows: pd.DataFrame, tensors: Tensors, redacted: bool
+) -> Iterator[Problem]:
+    if not evidence.settings.store_inputs or redacted:
+        for group in tensors:
+            yield Problem(layout.TENSORS[group], "holds inputs, though the bundle says that it holds none")
+        return
+    distance = rows.set_index("row")["distance"].dropna()
+    file, stored = layout.TENSORS["counterexamples"], tensors.get("counterexamples")
+    held = stored["rows"] if stored else np.empty(0, np.int64)
+    if missing := np.setdiff1d(distance.index, held).tolist():
+        yield Problem(file, f"lacks the point that {layout.ROWS} lists, in {row_list(missing)}")
+    if stored and len(held):
+        yield from faulty_rows(file, held, _point_faults(evidence, stored, distance.reindex(held).to_numpy()))
+    if forced := tensors.get("forced"):
+        yield from faulty_rows(layout.TENSORS["forced"], forced["rows"], _forced_faults(rows, forced, stored))
+
+
+def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dict[str, Any]:
+    threat, shape = evidence.threat, evidence.data.shape
+    originals, points = (
+        stored[name].reshape(len(listed), math.prod(shape)) for name in ("originals", "points")
+    )
+    low, high = (_box_end(threat, end, shape) for end in ("low", "high"))
+    spans = np.array([(feature.max - feature.min) or 1.0 for feature in threat.features or ()])
+    measured, outside, off_grid = np.empty(len(points)), *np.zeros((2, len(points)), bool)
+    step = max(1, BLOCK // points.shape[1])
+    for start in range(0, len(points), step):
+        block = slice(start, start + step)
+        measured[block] = _distances(originals[block], points[block], threat, spans)
+        outside[block] = _outside(points[block], low, high)
+        if threat.grid:
+            steps = (points[block] - np.nan_to_num(low, neginf=0)) / threat.grid
+            off_grid[block] = np.abs(steps - steps.round()).max(1) > GRID_SLACK
+    known = ~np.isnan(listed)
+    return {
+        "a row has two points": pd.Series(stored["rows"]).duplicated(),
+        f"there is a point that {layout.ROWS} does not list": ~known,
+        f"the point is not at the distance that {layout.ROWS} gives": known
+        & ~np.isclose(measured, listed, rtol=TOLERANCE, atol=0),
+        "the point is outside the threat's bounds": outside,
+        "the point is off the threat's grid": off_grid,
+    }
+
+
+def _box_end(threat: ThreatRecord, end: str, shape: list[int]) -> np.ndarray:
+    """One value, or one for each feature."""
+    values = np.array([{"low": -np.inf, "high": np.inf}[end] if v is None else v for v in threat[end]])
+    return values if len(values) == 1 else np.broadcast_to(values.reshape(threat.bounds_shape), shape).ravel()
+
+
+def _distances(
+    originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, spans: np.ndarray
+) -> np.ndarray:
+    delta = np.subtract(points, originals, dtype=np.float64)
+    if len(spans):
+        delta /= spans
+    if threat.norm == "l2":
+        return np.sqrt(np.einsum("ij,ij->i", delta, delta))
+    np.abs(delta, out=delta)
+    return delta.max(1) if threat.norm == "linf" else delta.sum(1)
+
+
+def _outside(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    least, most = points.min(1, keepdims=True), points.max(1, keepdims=True)
+    slack = ROUNDING * np.maximum(-least, most)
+    if len(low) > 1:
+        least = most = points
+    return ((least < low - slack) | (most > high + slack)).any(1)
+
+
+def _forced_faults(rows: pd.DataFrame, forced: Arrays, stored: Arrays | None) -> dict[str, Any]:
+    differs = np.zeros(len(forced["rows"]), bool)
+    if stored:
+        _, here, there = np.intersect1d(forced["rows"], stored["rows"], return_indices=True)
+        for i, j in zip(here, there, strict=True):
+            differs[i] = not np.array_equal(forced["originals"][i], stored["originals"][j])
+    return {
+        f"there is a point for a row that {layout.ROWS} lacks": ~np.isin(forced["rows"], rows["row"]),
+        f"the original differs from the one in {layout.TENSORS['counterexamples']}": differs,
+    }

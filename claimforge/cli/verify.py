@@ -1,0 +1,29 @@
+"""claimforge verify"""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from claimforge.verification import verify
+
+
+@click.command("verify")
+@click.argument("bundle")
+@click.option("--model", metavar="MODEL", help="Replay every counterexample on it, as in model.py:net.")
+@click.option("--key", metavar="PUBLIC_KEY", help="Require a signature by this key, and no other.")
+@click.option("--output-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(bundle: str, model: str | None, key: str | None, output_format: str) -> None:
+    """Check a BUNDLE, as a folder or a zip: its files, and every number that follows from its rows.
+
+    Passing with --model shows that the counterexamples are real, never that none were removed.
+
+    Exit status: 0 verified; 1 it has problems; 2 it could not be checked.
+    """
+    found = verify(bundle, model=model, key=key)
+    if output_format == "json":
+        problems = [problem._asdict() for problem in found.problems]
+        click.echo(json.dumps({"ok": found.ok, **asdict(found), "problems": problems}, indent=2))
+    else:
+        click.echo(found)
+    raise SystemExit(0 if found else 1)
