@@ -1,0 +1,73 @@
+"""Patterns over the concepts of a sentence.
+
+Parts are separated by spaces: `A|b` is a concept or a word, `?A` may be absent, `!A` must not come next,
+`~3` skips up to three words within the clause, and `$` is the end of a phrase.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from claimforge.linter.language.sentences import Sentence
+
+
+@dataclass(frozen=True)
+class Match:
+    start: int
+    end: int
+    used: frozenset[int]  # the words that the pattern named, as against those that it skipped
+
+
+class Patterns:
+    def __init__(self, *patterns: str) -> None:
+        self._patterns = [pattern.split() for pattern in patterns]
+        self._needs = [[set(p.split("|")) for p in parts if p[0] not in "?!~$"] for parts in self._patterns]
+
+    def search(self, sentence: "Sentence", start: int = 0, end: int = 10_000) -> Iterator[Match]:
+        """The shortest match from each word in the range, pattern by pattern."""
+        present = sentence.concepts.keys()
+        for parts, needs in zip(self._patterns, self._needs, strict=True):
+            if any(map(present.isdisjoint, needs)):
+                continue
+            for first, last in sentence.find(parts[0], start, end):
+                if (used := _follow(sentence, parts[1:], last, 0, set())) is not None:
+                    words = frozenset((*range(first, last), *used))
+                    yield Match(first, max(words) + 1, words)
+
+    def occurs(self, sentence: "Sentence", start: int = 0, end: int = 10_000) -> bool:
+        return next(self.search(sentence, start, end), None) is not None
+
+
+def _follow(
+    sentence: "Sentence", parts: list[str], at: int, gap: int, failed: set[tuple[int, int]]
+) -> list[int] | None:
+    if not parts:
+        return []
+    if (len(parts), at) in failed:
+        return None
+    failed.add((len(parts), at))
+    part, rest = parts[0], parts[1:]
+    if part[0] == "~":
+        return _follow(sentence, rest, at, min(int(part[1:]), sentence.clause(at - 1)[1] - at - 1), failed)
+    if part[0] == "!":
+        return None if sentence.has(part[1:], at, at + 1) else _follow(sentence, rest, at, gap, failed)
+    if part == "$":
+        return [] if ends_phrase(sentence, at) else None
+    for first, last in reversed(sentence.find(part.lstrip("?"), at, at + 1)):
+        if (used := _follow(sentence, rest, last, 0, failed)) is not None:
+            return [*range(first, last), *used]
+    for first, last in sentence.find(part.lstrip("?"), at + 1, at + gap + 1):
+        if (used := _follow(sentence, rest, last, 0, failed)) is not None:
+            return [*range(first, last), *used]
+    return _follow(sentence, rest, at, gap, failed) if part[0] == "?" else None
+
+
+def ends_phrase(sentence: "Sentence", at: int) -> bool:
+    """Whether no noun follows: the word before is then a predicate, not part of a name."""
+    following = sentence.words[at] if at < len(sentence.words) else "."
+    return (
+        not following[0].isalpha()
+        or following.endswith("ly")
+        or sentence.has("FUNCTION|INFERENCE", at, at + 1)
+    )

@@ -1,0 +1,81 @@
+import re
+from collections.abc import Iterator
+
+from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.patterns import Match, Patterns
+from claimforge.linter.language.reading import Reading
+from claimforge.linter.language.stance import stance
+from claimforge.linter.rules.rule import Flag, Rule
+
+MEANS = Patterns(
+    "AVERAGE ~4 DISTORTION",
+    "DISTORTION ~6 AVERAGE",
+    "empirical robustness",
+    "empirical_robustness",
+    "clever score",
+)
+COUNTED = Patterns(
+    "# ?out of ?the|our #",
+    "# / # !/ ~3 SUCCESS|SEARCH|LEARNING",
+    "# ~2 successes|successful|counterexamples|broken|flipped|fooled",
+    "success|successes|asr ~4 #",
+    "# % ~4 SUCCESS",
+    "SUCCESS ~3 # %",
+    "SUCCESS ~2 all|every|#",
+    "all|every ~5 SUCCESS",
+    "n = #",
+)
+EXPLAINED = "undefined|placeholder|meaningless|uninformative|sentinel|default|ambiguous|artefact|artifact"
+ZERO = re.compile(r"(?<![\d.,/\[(])0(?:\.0+)?(?![\d/,%]|\.\d| ?%| of| out| succ)|\bzero\b(?! succ)")
+NUMBER_REACH = 12
+
+
+def _has_value(reading: Reading, statement: Statement, match: Match) -> bool:
+    settings = {
+        n.start
+        for m in reading.scope_of.get(statement, [])
+        if m.part not in ("bound", "queries")
+        for n in m.numbers
+    }
+    near = statement.find("#|zero", match.start - 3, match.end + NUMBER_REACH)
+    return any(
+        statement.offsets[at] not in settings and not statement.has("%", end, end + 1) for at, end in near
+    )
+
+
+def _problem(reading: Reading, statement: Statement, match: Match) -> str | None:
+    nearby = statement.nearby
+    if not _has_value(reading, statement, match) or any(near.has(EXPLAINED) for near in nearby):
+        return None
+    if not statement.has("NEEDED|THREAT|distortion|robustness|empirical_robustness"):
+        return None
+    if ZERO.search(statement.string, statement.offsets[max(0, match.start - 2)]):
+        return (
+            "a mean of 0 over successes is a placeholder for none: it shows neither fragility nor robustness"
+        )
+    if any(COUNTED.occurs(near) for near in nearby):
+        return None
+    return "this mean is over the successful attacks, but their number is not given"
+
+
+def check(reading: Reading) -> Iterator[Flag]:
+    for statement in reading.on_topic:
+        for match in MEANS.search(statement):
+            if stance(statement, match) in ("asserted", "softened") and (
+                problem := _problem(reading, statement, match)
+            ):
+                yield Flag(statement.word_span(match.start, match.end), problem)
+                break
+
+
+RULE = Rule(
+    code="CL203",
+    name="degenerate-metric",
+    summary="A mean over successes comes without the success count, or 0.0 is read as a measurement.",
+    why="""A mean distortion over 3 successes and one over 900 say different things. With no successes it is
+    undefined, though ART's `empirical_robustness` then returns 0.0, which reads as the most fragile model.""",
+    help='Give the number of successes beside the mean, and write "undefined" when there are none.',
+    bad="The mean perturbation needed to flip a label is 0.047.",
+    good="DeepFool (50 steps, L2, ε = 0.5) flipped 57 of 200 test images in [0, 1]; their mean distance was 0.31.",
+    check=check,
+)

@@ -1,0 +1,57 @@
+from collections.abc import Iterator
+
+from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.patterns import Match, Patterns
+from claimforge.linter.language.reading import Reading
+from claimforge.linter.rules.rule import Flag, Rule
+from claimforge.linter.rules.verdicts import flag_verdicts
+
+NO_MASKING = Patterns(
+    "NEG ~7 MASKING",
+    "ABSENT ~5 MASKING",
+    "MASKING ~2 COPULA|can ?be|been ?therefore|thus|hence|thereby ~2 ABSENT",
+    "MASKING ?is|was|can therefore|thus|hence ~2 ABSENT",
+    "MASKING ~3 NEG ~3 present|occur|occurring|issue|concern|factor|play|plays|role|explain|cause|problem|responsible|happening|apply|involved|work|here|explanation|source|reason",
+    "MASKING ?check|test :|?|—|= none|no|absent|negative|ABSENT|not",
+    "MASKING ABSENT",
+    "gradients|gradient ~3 NEG ~2 MASKED",
+    "nothing|NEG ~2 COPULA ~1 MASKED",
+)
+GRADIENTS_CLEARED = Patterns("gradients ~1 COPULA ~2 GENUINE|trustworthy|trusted|sound|healthy|fine|reliable")
+NOT_A_VERDICT = "SYMPTOM|test|tested|check|checked|detect|assess|examine|study|investigate|discuss|address|evaluate|verdict"
+
+
+def verdicts(statement: Statement) -> Iterator[Match]:
+    for match in NO_MASKING.search(statement):
+        doubled = statement.has("NEG", match.start, match.end) and statement.has(
+            "ABSENT", match.start, match.end + 3
+        )
+        observed = statement.has(NOT_A_VERDICT, match.start + 1, match.end) and not statement.has(
+            "MASKING", match.start, match.start + 1
+        )
+        disclaimed = statement.has("WORTH|EPISTEMIC", match.start + 1, match.end - 1) and statement.has(
+            "NEG", match.start, match.start + 1
+        )
+        if not (doubled or observed or disclaimed):
+            yield match
+    if statement.has("INFERENCE|CONCLUDE"):
+        yield from GRADIENTS_CLEARED.search(statement)
+
+
+def check(reading: Reading) -> Iterator[Flag]:
+    return flag_verdicts(
+        reading, verdicts, "{} rules out gradient masking, which no check can do", provable=False
+    )
+
+
+RULE = Rule(
+    code="CL105",
+    name="masking-verdict",
+    summary="No symptoms, therefore no gradient masking.",
+    why="""The usual checks can reveal masking but cannot exclude it: defences have passed all of them and then
+    been broken. Saying that no symptom was seen passes.""",
+    help="Give the checks and what they measured, without the verdict.",
+    bad="Black-box attacks do worse than PGD, so there is no gradient masking.",
+    good="Square broke no input that PGD had missed. We saw no symptom of gradient masking.",
+    check=check,
+)

@@ -1,0 +1,87 @@
+from collections.abc import Iterator
+
+from claimforge.linter.language.assertions import MEASURED, safety_claims
+from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.patterns import Match, Patterns
+from claimforge.linter.language.reading import Reading
+from claimforge.linter.rules.rule import SCOPED, Flag, Rule
+from claimforge.linter.rules.verdicts import flag_verdicts
+
+EVERY_THREAT = Patterns(
+    "EVERY ~3 THREAT|BUDGET",
+    "UNBOUNDED ~5 THREAT|BUDGET|throw|throws|thrown",
+    "THREAT ~4 UNBOUNDED",
+    "THREAT ~4 yet|future|tomorrow|unknown|invented|devised|come",
+    "no ~1 THREAT ~8 CAN",
+    "universally|universal ~1 SAFE|SAFETY|SHIELD",
+    "future proof",
+)
+HOLDS = Patterns(
+    "COPE|RESIST|SAFE|ABSOLUTE|FIZZLE|FUTILE",
+    "SAFETY|SHIELD against|to|across|for",
+    "universal ~1 SAFETY|SHIELD",
+    "stay|stays|remain|remains|keep|keeps|maintain|maintains|retains|preserves ~3 STEADY|ACCURACY",
+    "NEG ~2 FOOL|ALTER|YIELD",
+)
+PROCEDURE = Patterns(
+    "we|you ?also|then|first COPE", "for EVERY", "THREAT ~2 COPULA ~1 applied|run|evaluated|held"
+)
+
+
+def universals(statement: Statement) -> Iterator[Match]:
+    threats = [match for match in EVERY_THREAT.search(statement) if not _is_listed(statement, match)]
+    if not threats or (MEASURED.occurs(statement) and not statement.has("INFERENCE|CONCLUDE|will")):
+        return
+    claims = list(safety_claims(statement))
+    if not PROCEDURE.occurs(statement):
+        claims += [m for m in HOLDS.search(statement) if _is_predicate(statement, m)]
+    for threat in threats:
+        for claim in claims:
+            if statement.statement(claim.start) == statement.statement(threat.start):
+                used = claim.used | threat.used
+                yield Match(min(used), max(used) + 1, used)
+                break
+
+
+def _is_listed(statement: Statement, match: Match) -> bool:
+    """ "All three attacks" and "every attack that we ran" are a finite list."""
+    if statement.has("future|unseen|unknown|yet|ever|UNBOUNDED", match.start, match.end + 6):
+        return False
+    return statement.has("LISTED|the|our", match.start, match.end) or statement.has(
+        "LISTED|we", match.end, match.end + 4
+    )
+
+
+def _is_predicate(statement: Statement, match: Match) -> bool:
+    word = statement.words[match.start]
+    noun = statement.has("this|our|the|future|prior|of", match.start - 1, match.start) and statement.has(
+        "COPE", match.start, match.end
+    )
+    named = statement.has("SAFE", match.start, match.end) and statement.has(
+        "ACCURACY|MODEL|ERROR", match.end, match.end + 1
+    )
+    past = word.endswith("ed") and not statement.has("is|are|be", match.start - 2, match.start)
+    return not (
+        noun
+        or named
+        or past
+        or (statement.has("attack|attacks", match.end, match.end + 1)
+        and word == "transfer")
+    )
+
+
+def check(reading: Reading) -> Iterator[Flag]:
+    return flag_verdicts(reading, universals, "{} covers attacks or budgets that were never run")
+
+
+RULE = Rule(
+    code="CL103",
+    name="universal",
+    summary="The claim covers any, all, unseen or future attacks, or any budget.",
+    why="""An evaluation runs a few attacks at a few bounds. It says nothing of the rest, and at a large enough
+    bound every useful classifier fails. "All attacks" passes when it means a list that the text gives.""",
+    help="Name the attacks and bounds that were run.",
+    bad="The defence withstands any attack, at any budget.",
+    good=SCOPED,
+    check=check,
+)

@@ -1,0 +1,78 @@
+from collections.abc import Iterator
+from dataclasses import replace
+
+from claimforge.linter.language.assertions import names_threat
+from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.patterns import Match, Patterns
+from claimforge.linter.language.reading import Reading, parts
+from claimforge.linter.rules.rule import Flag, Rule
+from claimforge.linter.rules.verdicts import flag_verdicts
+
+OF_ROBUSTNESS = Patterns(
+    "MORE ?adversarially SAFE|COMPOUND",
+    "twice|times|x|× as SAFE|HARD",
+    "SAFER",
+    "LESS ?easily VULNERABLE|FOOL",
+    "IMPROVE ~4 SAFETY",
+    "MORE ~2 SAFETY",
+    "OUTDO ~6 SAFETY",
+    "SAFETY ~4 IMPROVE|OUTDO|MORE",
+    "REDUCE|LESS ~3 WEAKNESS",
+    "HARDER ~3 FOOL|attack",
+    "IMPROVE|OUTDO|MORE ~3 robust|adversarial accuracy|performance",
+    "OUTDO ~1 SHIELD",
+)
+UNDER_THREAT = Patterns(
+    "OUTDO|HARDER ~9 against|under|on|facing|at|in ~3 THREAT",
+    "RESIST|COPE ~4 THREAT ~4 better|best|more|longer",
+    "better|best ~1 RESIST|COPE ~3 THREAT",
+    "under|against ~2 THREAT ~9 OUTDO",
+    "NEG ~3 MODEL|PRODUCT|RIVAL ~4 close|matches|rivals ~6 THREAT|SAFETY",
+    "MORE|IMPROVE ~2 ACCURACY|SHIELD under|against ~3 THREAT",
+    "REDUCE ~3 THREAT success",
+    "THREAT ~4 LESS ~1 effective|successful|often|success|effect",
+    "THREAT ~4 HARDER time",
+)
+
+
+def comparisons(statement: Statement) -> Iterator[Match]:
+    threatened = any(near.has("THREAT|FIELD") for near in statement.nearby)
+    for match in OF_ROBUSTNESS.search(statement):
+        end = statement.clause(match.start)[1]
+        if statement.has("to|against|under|across|towards", match.end, match.end + 1):
+            if names_threat(statement, match.end, end):
+                yield match
+        elif threatened or statement.has("robust|robustness|FOOL", match.start, match.end):
+            yield match
+    yield from UNDER_THREAT.search(statement)
+
+
+def _is_threat_model(given: set[str]) -> bool:
+    return "bound" in given and not given.isdisjoint(("attack", "norm", "implied norm"))
+
+
+def check(reading: Reading) -> Iterator[Flag]:
+    def unscoped(statement: Statement) -> Iterator[Match]:
+        found = list(comparisons(statement))
+        around = (mention for near in statement.nearby for mention in reading.scope_of.get(near, []))
+        if found and not _is_threat_model(parts(around)):
+            yield from found
+
+    for flag in flag_verdicts(reading, unscoped, "{} compares robustness without a threat model"):
+        if not _is_threat_model(reading.parts):
+            yield flag
+        elif not reading.is_fragment:
+            yield replace(flag, severity="warning", message=f"{flag.message} nearby")
+
+
+RULE = Rule(
+    code="CL106",
+    name="unscoped-comparison",
+    summary="More robust, improves robustness or state of the art, with no threat model.",
+    why="""Rankings change with the attack, the norm and the bound. This is an error when the document gives no
+    threat model at all, and a warning when it gives one far from the comparison.""",
+    help="Give the attack, norm and bound, and both numbers.",
+    bad="Our method is more robust to attacks than adversarial training.",
+    good="Under PGD-100 at L∞ ε = 8/255, on 1,000 test images in [0, 1], ours keeps 54.1% and the baseline 51.0%.",
+    check=check,
+)

@@ -1,0 +1,100 @@
+"""Comments that switch a rule off, with a reason: for a line, between two comments, or for a file."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from claimforge.linter.document import Source, Span
+from claimforge.linter.rules import matching
+from claimforge.linter.rules.housekeeping import BAD_SUPPRESSION, UNUSED_SUPPRESSION
+from claimforge.linter.rules.rule import Flag, Rule
+
+Found = list[tuple[Rule, Flag]]
+
+DIRECTIVE = re.compile(r"(?s)\W{1,20}claimforge:\s*(?P<verb>[\w-]*)(?P<rest>.*)")
+REASON = re.compile(r"\s(?:--|—|–)\s|:\s")
+VERBS = ("ignore", "ignore-file", "disable", "enable")
+NOT_BLANK = re.compile(r"\S")
+
+
+@dataclass
+class _Suppression:
+    comment: Span
+    selectors: list[str]
+    start: int
+    end: int
+    used: set[str] = field(default_factory=set)
+
+
+def suppress(found: Found, comments: list[Span], active: set[str]) -> Found:
+    """Drop what the comments suppress, and add their own faults. `active` holds the codes that were checked."""
+    suppressions, faults = _read(comments)
+    on_line: dict[tuple[Source, int], list[_Suppression]] = defaultdict(list)
+    for each in suppressions:
+        source = each.comment.source
+        for line in range(source.locate(each.start)[0], source.locate(max(each.start, each.end - 1))[0] + 1):
+            on_line[source, line].append(each)
+    kept: Found = []
+    for rule, flag in found:
+        span = flag.statement.span() if flag.statement else flag.span
+        lines = range(span.source.locate(span.start)[0], span.source.locate(span.end)[0] + 1)
+        covering = [
+            s
+            for line in lines
+            for s in on_line[span.source, line]
+            if s.start < span.end and span.start < s.end
+        ]
+        hits = [(each, name) for each in covering for name in each.selectors if rule.code in matching(name)]
+        for each, name in hits:
+            each.used.add(name)
+        if not hits:
+            kept.append((rule, flag))
+    for each in suppressions:
+        if unused := [name for name in each.selectors if name not in each.used and matching(name) & active]:
+            message = f"nothing here is flagged by {', '.join(unused)}"
+            faults.append((UNUSED_SUPPRESSION, Flag(each.comment, message, "warning")))
+    return kept + faults
+
+
+def _read(comments: list[Span]) -> tuple[list[_Suppression], Found]:
+    suppressions: list[_Suppression] = []
+    faults: Found = []
+    disabled: dict[Source, list[_Suppression]] = defaultdict(list)
+    for whole in comments:
+        comment = Span(whole.source, whole.start, whole.start + len(whole.text.rstrip()))
+        directive = DIRECTIVE.match(comment.text.removesuffix("-->"))
+        if not directive:
+            continue
+        names, *reason = REASON.split(directive["rest"], maxsplit=1)
+        verb, selectors = directive["verb"], re.findall(r"\w[\w-]*", names)
+        if verb == "enable":
+            for each in disabled.pop(comment.source, []):
+                each.end = comment.start
+        elif problem := _problem(verb, selectors, "".join(reason)):
+            faults.append((BAD_SUPPRESSION, Flag(comment, problem)))
+        else:
+            suppressions.append(_Suppression(comment, selectors, *_reach(verb, comment)))
+            disabled[comment.source] += suppressions[-1:] * (verb == "disable")
+    return suppressions, faults
+
+
+def _problem(verb: str, selectors: list[str], reason: str) -> str | None:
+    if verb not in VERBS:
+        return f"{verb!r} is not one of {', '.join(VERBS)}"
+    if unknown := [name for name in selectors if not matching(name)]:
+        return f"there is no rule called {unknown[0]}"
+    if not selectors:
+        return "this suppression names no rule"
+    return None if re.search(r"\w", reason) else "this suppression gives no reason"
+
+
+def _reach(verb: str, comment: Span) -> tuple[int, int]:
+    """`ignore` covers the line that it shares with prose, or else the next line that has any."""
+    source = comment.source
+    if verb != "ignore":
+        return 0 if verb == "ignore-file" else comment.end, len(source.text)
+    start, end = source.line_span(source.locate(comment.start)[0])
+    following = NOT_BLANK.search(source.text, comment.end)
+    if NOT_BLANK.search(source.text, start, comment.start) or not following:
+        return start, end
+    return source.line_span(source.locate(following.start())[0])
