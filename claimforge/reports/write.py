@@ -8,13 +8,12 @@ from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
 from claimforge.evidence.durable import replacing
 from claimforge.reports import pdf
-from claimforge.reports.commentary import Commentary
+from claimforge.reports.commentary import Commentary, checked
 from claimforge.reports.engine import render
 from claimforge.reports.options import read_commentary, read_logo
 from claimforge.reports.part import Part
@@ -103,11 +102,15 @@ def _open(source: BundleLike) -> Bundle:
     return bundle
 
 
-def _commentary(given: StrPath | None, sources: list[Any]) -> Commentary | None:
+def _commentary(given: StrPath | None, sources: Sequence[BundleLike]) -> Commentary | None:
     if given is None:
         return None
     text = given if isinstance(given, str) else read_commentary(Path(given))
-    return Commentary(text) if text.strip() else None
+    return (
+        checked(text, "commentary" if isinstance(given, str) else str(given), sources)
+        if text.strip()
+        else None
+    )
 
 
 def _replace(path: Path, content: bytes) -> None:
