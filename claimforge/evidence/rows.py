@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections import Counter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,10 +30,12 @@ COLUMNS = {
     "on_curve": ("bool", "Whether the row is in the budget curve's sample"),
     "audited_distance": ("float64", "From the clean input to the audited attack's point"),
     "audited_prediction": ("int64", "The served model's class for that point"),
-    "audited_invalid": ("str", "Why the threat does not allow that point"),
+    "audited_invalid": ("str", "Why the threat does not allow that point; reasons are joined by ';'"),
 }
 
 CURVE_POINTS = 33
+MISS = "beyond eps"
+"""In `audited_invalid`: a minimum-norm attack needed more than the budget. That is a miss, not a fault."""
 
 
 def outcomes(rows: pd.DataFrame, limit: float) -> np.ndarray:
@@ -91,3 +94,26 @@ def budget_curve(rows: pd.DataFrame, eps: float, limit: float) -> list[BudgetPoi
         BudgetPoint(eps=budget, survivors=n, rows=len(sample), interval=interval(n, len(sample)))
         for budget, n in counts.items()
     ]
+
+
+def audited_successes(rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """The clean-correct rows on which the audited attack reached its goal, and those where it did so validly."""
+    answer = rows["audited_prediction"]
+    reached = (answer == rows["target"]).where(rows["target"] >= 0, answer != rows["label"]) & (answer >= 0)
+    claimed = reached & (rows["excluded"] == "") & (rows["prediction"] == rows["label"])
+    return claimed, claimed & (rows["audited_invalid"] == "")
+
+
+def recount(rows: pd.DataFrame) -> dict[str, Any]:
+    """The fields of `Audited` that follow from the audited attack's columns."""
+    claimed, valid = audited_successes(rows)
+    evaluated = rows[rows["excluded"] == ""]
+    reasons = [reason for text in evaluated["audited_invalid"] for reason in text.split(";")]
+    return {
+        "accuracy": float((evaluated["audited_prediction"] == evaluated["label"]).mean()),
+        "claimed_successes": int(claimed.sum()),
+        "valid_successes": int(valid.sum()),
+        "invalid": {reason: n for reason, n in Counter(reasons).most_common() if reason not in ("", MISS)},
+        "unmoved": int((evaluated["audited_distance"] == 0).sum()),
+        "mean_distance": float(rows.loc[valid, "audited_distance"].mean()) if valid.any() else None,
+    }

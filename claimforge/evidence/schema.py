@@ -154,6 +154,14 @@ class ModelRecord(Record):
     mean: list[float] | None = None
     """With `std`: the normalisation that claimforge applied before the model."""
     std: list[float] | None = None
+    normalization_shape: list[int] | None = None
+    """The shape of `mean` and `std`, which broadcasts against one input."""
+    takes: Literal["array", "tensor", "frame"] = "array"
+    """The type of batch that the model was given."""
+    output_key: str | int | None = None
+    """Where the scores are, when the model returns several things."""
+    batch_dependent: bool = False
+    """True when every row was judged in a batch of its own."""
     randomized: bool = False
     """True when every answer is the majority of 101 fresh draws."""
 
@@ -167,6 +175,8 @@ class DataRecord(Record):
     shape: list[int]
     """Of one input."""
     dtype: str
+    preparation: list[str] = Field(default_factory=list)
+    """What was done to the file's values before the audit, such as dividing bytes by 255."""
     drawn_from: int | None = None
     """For a seeded random subsample, the size of the whole."""
 

@@ -1,0 +1,226 @@
+"""`audit`: checks its arguments, sets up the bench, climbs the ladder and writes the bundle."""
+
+import hashlib
+import os
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from claimforge.errors import InputError
+from claimforge.evidence.schema import Settings
+from claimforge.evidence.workspace import Workspace
+from claimforge.judge.judge import Judge
+from claimforge.ladder import record
+from claimforge.ladder.bench import SCALE, Bench
+from claimforge.ladder.climb import climb
+from claimforge.ladder.evaluation import Evaluation
+from claimforge.ladder.progress import Progress
+from claimforge.run import Run
+from claimforge.search.accelerate import choose_batch_size
+from claimforge.search.workers import Workers
+from claimforge.subjects.art_attack import ArtAttack
+from claimforge.subjects.attack import Attack, FunctionAttack, Setting
+from claimforge.subjects.normaliser import Normaliser
+from claimforge.subjects.pipelines import is_art
+from claimforge.subjects.sample import Sample, class_indices, read_sample
+from claimforge.subjects.served import Served
+from claimforge.subjects.serving import choose_device, serve
+from claimforge.subjects.state import exact_arithmetic, seeded
+from claimforge.threat.declared import Threat, positive
+from claimforge.threat.space import Space
+
+
+def audit(
+    model: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    threat: Threat,
+    attack: Any = None,
+    attack_kind: str | None = None,
+    attack_kwargs: dict[str, Any] | None = None,
+    attack_space: str = "raw",
+    attack_timeout: float | None = None,
+    x_adv: Any = None,
+    reported: float | str | None = None,
+    normalize: Any = None,
+    randomized: bool = False,
+    name: str | None = None,
+    dataset: str | None = None,
+    store_inputs: bool = True,
+    surrogate: Any = None,
+    control: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    effort: str = "standard",
+    seed: int = 0,
+    device: str | torch.device | None = None,
+    batch_size: int | None = None,
+    max_queries: int | None = None,
+    progress: bool | None = None,
+) -> Run:
+    """Audits an adversarial evaluation of `model` on `x` and `y`, or makes one if none is given.
+
+    A fault in the evaluation is a finding; input that cannot be audited at all raises InputError.
+    The model, the attack and the global random state come back as they were. docs/reference.md
+    describes each argument.
+    """
+    started = time.perf_counter()
+    if not isinstance(threat, Threat):
+        raise InputError(f"threat must be a claimforge.Threat, not {type(threat).__name__}")
+    _one_of("effort", effort, *SCALE)
+    _one_of("attack_space", attack_space, "raw", "normalized")
+    _one_of("attack_kind", attack_kind or "bounded", "bounded", "minimum-norm")
+    _whole("seed", seed, 0)
+    _whole("batch_size", 1 if batch_size is None else batch_size, 1)
+    _whole("max_queries", 1 if max_queries is None else max_queries, 1)
+    if attack_space == "normalized" and normalize is None:
+        raise InputError("attack_space='normalized' needs normalize=(mean, std)")
+
+    with ExitStack() as stack:
+        for context in (seeded(seed), torch.inference_mode(False), torch.enable_grad(), exact_arithmetic()):
+            stack.enter_context(context)
+        sample = read_sample(x, y)
+        normaliser = None if normalize is None else Normaliser(normalize, sample.form.shape)
+        served, as_given = serve(stack, model, sample, normaliser, device, randomized, max_queries)
+        space = Space(threat, sample.form.shape, sample.x.dtype, choose_device(served, device))
+        domain = space.record().model_dump(include={"low", "high", "grid"})
+        served.batch_size = batch_size or choose_batch_size(served, sample.x[:1].to(space.device))
+        labels = class_indices(sample.y, served.reader.names)
+        targets = _targets(threat, sample, served)
+        setting = Setting(
+            sample,
+            labels,
+            targets,
+            served.classes,
+            threat.eps,
+            normaliser,
+            attack_space == "normalized",
+            attack_kwargs or {},
+        )
+        audited = _attack(attack, model, attack_kind, setting)
+        as_given.include(audited.modules() if audited else [])
+        others = [
+            None if other is None else serve(stack, other, sample, normaliser, space.device)[0]
+            for other in (surrogate, control)
+        ]
+
+        settings = {"effort": effort, "seed": seed, "device": space.device.type, "max_queries": max_queries}
+        settings |= {"store_inputs": store_inputs, "attack_space": attack_space}
+        data_record = sample.record(dataset)
+        identity = [
+            served.record(name, domain),
+            data_record,
+            space.record(),
+            settings,
+            served.batch_size,
+            targets,
+            served.first_scores,
+        ]
+        identity += [other and other.first_scores for other in others]
+        workspace = stack.enter_context(Workspace(out, _digest(identity), overwrite))
+
+        evaluation = None
+        if audited or x_adv is not None or reported is not None:
+            kind = audited.kind if audited else "minimum-norm" if attack_kind == "minimum-norm" else "bounded"
+            timeout = None if attack_timeout is None else positive("attack_timeout", attack_timeout)
+            evaluation = Evaluation(
+                setting, audited, x_adv, _share(reported), kind, timeout, as_given, workspace, seed
+            )
+        bar = stack.enter_context(Progress(served, progress))
+        bench = Bench(
+            sample,
+            labels,
+            targets,
+            Judge(served, space),
+            evaluation,
+            *others,
+            effort,
+            seed,
+            workspace,
+            Workers(),
+            bar,
+        )
+        climb(bench)
+
+        rough = hasattr(bench, "arsenal") and bench.arsenal.rough is not None and bench.path == "exact"
+        precision = "bfloat16 screening, then " * rough + str(
+            served.pipeline.dtype or space.dtype
+        ).removeprefix("torch.")
+        bundle = record.bundle(
+            bench,
+            store_inputs,
+            threat=space.record(),
+            model=served.record(name, domain),
+            data=data_record,
+            settings=Settings.model_validate(
+                settings | {"batch_size": served.batch_size, "precision": precision, "cohort": bench.cohort}
+            ),
+            seconds=round(time.perf_counter() - started, 3),
+        )
+        workspace.finish(bundle)
+    return Run(bundle, out)
+
+
+def _one_of(name: str, value: object, *allowed: str) -> None:
+    if value not in allowed:
+        raise InputError(f"unknown {name} {value!r}: use {', '.join(map(repr, allowed))}")
+
+
+def _whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be a whole number, at least {least}; not {value!r}")
+
+
+def _share(reported: float | str | None) -> float | None:
+    """0.45, "45%" and 45 all mean the same."""
+    if reported is None:
+        return None
+    text = str(reported.item() if hasattr(reported, "item") else reported).strip()
+    try:
+        value = float(text.removesuffix("%"))
+    except ValueError:
+        value = np.nan
+    if not 0 <= value <= 100:
+        raise InputError(
+            f"reported must be the accuracy under attack, such as 0.45 or '45%'; not {reported!r}"
+        )
+    return value / 100 if text.endswith("%") or value > 1 else value
+
+
+def _targets(threat: Threat, sample: Sample, served: Served) -> Tensor | None:
+    if threat.target is None:
+        return None
+    if threat.target.shape not in ((), (len(sample.x),)):
+        raise InputError(
+            f"target must be one class, or one for each of {len(sample.x):,} rows; its shape is {threat.target.shape}"
+        )
+    targets = class_indices(np.broadcast_to(threat.target, len(sample.x)), served.reader.names, "target")
+    if ((targets < 0) | (targets >= served.classes)).any():
+        raise InputError(f"target must lie among the model's classes, 0 to {served.classes - 1}")
+    return targets
+
+
+def _attack(attack: Any, model: Any, kind: Any, setting: Setting) -> Attack | None:
+    if attack is None:
+        return None
+    if is_art(attack, "Attack"):
+        return ArtAttack(attack, kind, setting)
+    if not callable(attack):
+        raise InputError(
+            f"attack must be an ART attack or a function attack(x, y, eps), not {type(attack).__name__}"
+        )
+    return FunctionAttack(attack, model, kind, setting)
+
+
+def _digest(parts: list[Any]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(
+            np.asarray(part).tobytes() if isinstance(part, np.ndarray | Tensor) else repr(part).encode()
+        )
+    return digest.hexdigest()

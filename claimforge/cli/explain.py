@@ -1,0 +1,27 @@
+"""`claimforge explain`."""
+
+import difflib
+
+import click
+
+from claimforge import findings, linter
+from claimforge.errors import InputError
+
+
+@click.command()
+@click.argument("code", required=False)
+def command(code: str | None) -> None:
+    """Show the page for a finding or a lint rule. With no CODE, list them; `findings` shows them all."""
+    codes = [*findings.CATALOGUE, *linter.rule_codes()]
+    if code is None:
+        click.echo("\n".join(codes))
+    elif code == "findings":
+        click.echo(findings.manual(), nl=False)
+    elif entry := findings.CATALOGUE.get(code.lower()):
+        click.echo(entry.page(), nl=False)
+    elif page := linter.explain(code):
+        click.echo(page)
+    else:
+        near = difflib.get_close_matches(code, codes, n=1)
+        hint = f"did you mean {near[0]}?" if near else "`claimforge explain` lists them"
+        raise InputError(f"no finding or rule is called {code!r}; {hint}")

@@ -1,0 +1,1 @@
+"""Small models and evaluations with known faults, for the demo and the self-test."""

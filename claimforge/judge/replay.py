@@ -1,0 +1,56 @@
+"""Asks a model again about every counterexample in a bundle."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import torch
+
+from claimforge.evidence.bundle import Bundle
+from claimforge.judge.cases import Cases
+from claimforge.judge.judge import DECISIVE_LEAD, rule
+from claimforge.subjects.loading import load_object
+from claimforge.subjects.normaliser import Normaliser
+from claimforge.subjects.sample import read_sample
+from claimforge.subjects.serving import serve
+from claimforge.subjects.state import exact_arithmetic, seeded
+
+
+def replay(bundle: Bundle, model: Any) -> list[str]:
+    """The problems found: none when the fingerprint matches and every stored point reaches its goal."""
+    record, shape = bundle.evidence.model, tuple(bundle.evidence.data.shape)
+    stored = bundle.tensors["counterexamples"]
+    # The forced-success rows stand in when nothing was broken, so that the fingerprint is still checked.
+    known = stored if len(stored["rows"]) else bundle.tensors.get("forced", stored)
+    if not len(known["rows"]):
+        return ["the bundle holds no input on which to run the model"]
+    table = bundle.rows.set_index("row").loc[known["rows"]]
+    labels = table["label"].to_numpy(copy=True)
+    model = load_object(model) if isinstance(model, str) else model
+    originals = torch.tensor(known["originals"]) if record.takes == "tensor" else known["originals"]
+    with ExitStack() as stack, seeded("replay"), exact_arithmetic():
+        sample = read_sample(originals, labels)
+        normaliser = None
+        if record.mean is not None and record.normalization_shape is not None:
+            normaliser = Normaliser(
+                [np.reshape(v, record.normalization_shape) for v in (record.mean, record.std)], shape
+            )
+        served, _ = serve(stack, model, sample, normaliser, None, record.randomized)
+        if record.fingerprint_of == "weights" and served.weights_digest != record.sha256:
+            return [f"it is not the audited model, whose fingerprint is {record.sha256[:12]}…"]
+        served.reader.adopt(record)
+        served.alone = record.batch_dependent
+        targets = torch.tensor(table["target"].to_numpy()) if bundle.evidence.threat.targeted else None
+        cases = Cases(torch.tensor(known["rows"]), sample.x, torch.tensor(labels), targets)
+        # A random model's vote may go either way near a tie, so only a clear one counts against the bundle.
+        slack = DECISIVE_LEAD if record.randomized else 0
+        clean = rule(served, cases.untargeted(), cases.x)
+        faults = {"the clean input is misclassified": clean.reached & (clean.margin < -slack)}
+        if known is stored:
+            attacked = rule(served, cases, torch.tensor(stored["points"]).flatten(1))
+            faults["the stored point does not fool it"] = ~attacked.reached & (attacked.margin >= slack)
+    return [
+        f"{fault} in {int(mask.sum()):,} of {len(mask):,} rows, first in row {int(cases.rows[mask][0])}"
+        for fault, mask in faults.items()
+        if mask.any()
+    ]

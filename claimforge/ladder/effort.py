@@ -1,0 +1,132 @@
+"""Rung 5: the search itself, and whether more effort would change either instrument's count."""
+
+import time
+
+import numpy as np
+import torch
+
+from claimforge.claims.wording import counted
+from claimforge.evidence.schema import EffortCurve
+from claimforge.ladder.bench import Bench
+from claimforge.ladder.notebook import Page
+from claimforge.ladder.trials import audited_hits
+from claimforge.search.arsenal import Job
+from claimforge.subjects.attack import Variation
+
+ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
+# Finite differences cost a query for each feature, so only narrow inputs get the whole schedule.
+MOST_FEATURES_TO_RANK = 256
+
+
+def search(bench: Bench, page: Page) -> None:
+    """Every clean-correct row, whatever the audited attack did with it."""
+    started, rows = time.perf_counter(), bench.correct
+    if bench.path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK:
+        job = Job("even", "estimated", 1)
+        found = bench.search(job, rows)
+        bench.widen(Job("even", "estimated", 4, classes=1), bench.closest(bench.standing), bench.amount(16))
+    else:
+        job = Job("ranked", bench.path) if bench.path else bench.job(bench.amount(40))
+        found = bench.search(job, rows)
+    if found.any():
+        bench.notebook.fired[job.source] = True
+    page.say(
+        f"Our search broke {int(found.sum()):,} of {counted(len(rows), 'correct row')}.",
+        search_seconds=time.perf_counter() - started,
+    )
+
+
+def climb(bench: Bench, page: Page) -> None:
+    _try_other_paths(bench, page)
+    _escalate(bench, page)
+    _draw_our_curve(bench)
+    if bench.evaluation and bench.evaluation.runnable:
+        _raise_audited_effort(bench, page)
+
+
+def _try_other_paths(bench: Bench, page: Page) -> None:
+    """Where the gradient is in doubt so is the ranking, and every other path gets its turn."""
+    for path in bench.alternatives:
+        costly = path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK
+        job = Job("even", path, 3) if costly else Job("even", path, 15, classes=2, restarts=1)
+        tried, broken = bench.widen(job, bench.closest(bench.standing), bench.amount(6 if costly else 24))
+        page.measurements.setdefault("other_paths", []).append(
+            {"path": path, "rows": tried, "broken": broken}
+        )
+        if broken:
+            bench.notebook.fired[job.source] = True
+
+
+def _escalate(bench: Bench, page: Page) -> None:
+    """Ranking flattens the search's own curve, so a random subset of survivors gets far more, unranked."""
+    costly = bench.path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK
+    levels, count = [], bench.amount(4 if costly else 12)
+    for level in range(ESCALATIONS[bench.effort] + 1):
+        job = (
+            bench.job(3 + level, classes=1, round=level)
+            if costly
+            else bench.job(20 << level, classes=3, restarts=1, round=level)
+        )
+        subset = bench.pick(bench.standing, count, ("effort", level))
+        broken = int(bench.search(job, subset).sum())
+        levels.append({"rows": len(subset), "broken": broken, "further_rows": 0, "further_broken": 0})
+        bench.notebook.still_climbing = broken > 0
+        if not broken or level == ESCALATIONS[bench.effort]:
+            break
+        bench.notebook.fired[job.source] = True
+        rest = bench.standing[~torch.isin(bench.standing, subset)]
+        levels[-1] |= {"further_rows": len(rest), "further_broken": int(bench.search(job, rest).sum())}
+    first = levels[0]
+    page.say(
+        f"With several times the effort, unranked, it broke {first['broken']} of {first['rows']} random survivors"
+        + ("." if len(levels) == 1 else ", so every survivor got more."),
+        escalation=levels,
+    )
+
+
+def _draw_our_curve(bench: Bench) -> None:
+    """A row's effort stops growing when it breaks, so the ledger holds the whole curve."""
+    ledger, rows = bench.ledger, bench.correct
+    by_gradient = bool(ledger.steps.any())
+    spent = (ledger.steps if by_gradient else ledger.queries).clamp_min(1)
+    at_success = spent[ledger.by([source for source in ledger.broken_by if source != "audited"])].numpy()
+    levels = np.unique(np.geomspace(spent[rows].min().item(), spent[rows].max().item(), 16).round())
+    bench.notebook.effort_curves.append(
+        EffortCurve(
+            source=bench.job(1).source,
+            unit="gradient steps" if by_gradient else "queries",
+            rows=len(rows),
+            points=[(float(level), int((at_success <= level).sum())) for level in levels],
+        )
+    )
+
+
+def _raise_audited_effort(bench: Bench, page: Page) -> None:
+    evaluation = bench.evaluation
+    assert evaluation is not None and evaluation.attack is not None
+    steps = evaluation.attack.steps
+    if not steps or not evaluation.judged:
+        page.say("The audited attack's effort cannot be varied: it has no `steps` or `max_iter`.")
+        return
+    cases = bench.cases(
+        bench.pick(bench.correct, bench.amount(40 if evaluation.kind == "bounded" else 10), "climb")
+    )
+    hits = {steps: evaluation.judged.valid[cases.rows]}
+    for factor in (0.25, 4):
+        level = max(1, round(steps * factor))
+        if level not in hits and (found := audited_hits(bench, cases, Variation(effort=factor))) is not None:
+            hits[level] = found
+    points = [(float(level), int(found.sum())) for level, found in sorted(hits.items())]
+    curve = EffortCurve(
+        source="audited", unit="iterations", rows=len(cases), points=points, reported_at=steps
+    )
+    bench.notebook.effort_curves.append(curve)
+    if max(hits) > steps:
+        before, after = int(hits[steps].sum()), int(hits[max(hits)].sum())
+        found_text = (
+            f"On {len(cases)} rows the audited attack has {before} successes at its {steps} iterations, and "
+            f"{after} with four times the iterations and, where it has them, twice the restarts."
+        )
+        page.say(found_text)
+        if after - before >= 3:
+            bench.notebook.note("still-climbing", "suspect", found_text, before=before, after=after)

@@ -1,0 +1,170 @@
+"""Part of rung 3: when the attack's points do not sit at eps inside the domain, names the factor that is off."""
+
+import math
+from collections import Counter
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from claimforge.claims.wording import NORMS as NORM_NAMES
+from claimforge.claims.wording import eps_text, number, percent
+from claimforge.evidence.rows import MISS
+from claimforge.ladder.bench import Bench
+from claimforge.ladder.evaluation import Judged
+from claimforge.ladder.notebook import Weight
+from claimforge.subjects.art_attack import ArtAttack
+from claimforge.threat.norms import NORMS
+from claimforge.threat.space import NOT_FINITE, OFF_GRID, OUTSIDE_BOX, OVER_BUDGET
+
+# The box takes a part of an L2 or L1 perturbation, so those fall further short when all is well.
+SHORT = {"linf": 0.95, "l2": 0.7, "l1": 0.5}
+LOOKED_AT = 64
+
+
+def explain(bench: Bench, judged: Judged) -> None:
+    assert bench.evaluation is not None
+    counts = Counter(
+        reason for text in judged.invalid for reason in text.split(";") if reason not in ("", MISS)
+    )
+    total, note = len(bench.evaluated), bench.notebook.note
+
+    def some(reason: str) -> str:
+        return f"{counts[reason]:,} of {total:,} returned points"
+
+    if counts[NOT_FINITE]:
+        note("attack-output", "error", f"{some(NOT_FINITE)} hold NaN or infinite values.")
+    if counts[OUTSIDE_BOX]:
+        values = judged.points[bench.evaluated].nan_to_num(0, 0, 0)
+        box = f"{number(float(bench.space.low.min()))}, {number(float(bench.space.high.max()))}"
+        note(
+            "outside-box",
+            "suspect",
+            f"{some(OUTSIDE_BOX)} lie outside the bounds ({box}): they span {number(float(values.min()))} to "
+            f"{number(float(values.max()))}.",
+            f"Clip to ({box}) after every step; in ART, pass clip_values=({box}).",
+        )
+    if counts[OFF_GRID]:
+        note(
+            "off-grid",
+            "suspect",
+            f"{some(OFF_GRID)} do not lie on the grid of {eps_text(bench.space.grid or 0)}.",
+        )
+    others = {r: n for r, n in counts.items() if r not in (NOT_FINITE, OUTSIDE_BOX, OFF_GRID, OVER_BUDGET)}
+    if +Counter(others):
+        worst = ", ".join(f"{reason} ({n:,})" for reason, n in Counter(others).most_common(4))
+        note(
+            "breaks-constraints",
+            "suspect",
+            f"Of {total:,} returned records, these break a rule: {worst}.",
+            **{"by_rule": others},
+        )
+    if counts[OVER_BUDGET]:
+        over = bench.everyone[torch.tensor([OVER_BUDGET in text for text in judged.invalid])]
+        _too_far(bench, judged, bench.pick(over, LOOKED_AT, "misfit"), some(OVER_BUDGET))
+    elif bench.evaluation.kind == "bounded":
+        _too_near(bench, judged)
+
+
+def _too_far(bench: Bench, judged: Judged, rows: Tensor, some: str) -> None:
+    ratio = float(judged.distance[rows].median()) / bench.space.eps
+    found = f"{some} lie beyond eps, typically at {ratio:.4g} times eps"
+    x, points = bench.sample.x[rows], judged.points[rows]
+    bench.notebook.note("over-budget", "suspect", f"{found}{_units(bench, ratio)}.", distance_over_eps=ratio)
+    if layout := _misplaced(bench, rows, points):
+        bench.notebook.note("rows-reordered", "suspect", f"{found}, but within eps of {layout}.")
+    elif rescaled := _rescaled(bench, x, points):
+        bench.notebook.note("inputs-rescaled", "suspect", f"{found}: {rescaled}.")
+    else:
+        _other_measure(bench, x, points, ratio, found, "suspect")
+
+
+def _too_near(bench: Bench, judged: Judged) -> None:
+    space, rows = bench.space, bench.correct
+    moved = rows[judged.distance[rows] > 0]
+    failed = moved[~judged.claimed[moved]]  # an attack may stop at its first success
+    if len(failed) < 3:
+        return
+    rows = bench.pick(failed, LOOKED_AT, "misfit")
+    x, points = bench.sample.x[rows], judged.points[rows]
+    low, high = space.room(x.to(space.device))
+    possible = float(space.norm.measure(torch.maximum(-low, high)).median().clamp_max(space.eps))
+    furthest = float(judged.distance[moved].max())
+    slack = space.grid if space.grid and space.norm.name == "linf" else 0
+    if furthest + slack >= SHORT[space.norm.name] * possible:
+        return
+    ratio = furthest / space.eps
+    found = f"No returned point lies further than {number(furthest)}, which is {percent(ratio)} of eps"
+    weight: Weight = "fault" if ratio < 0.9 * SHORT[space.norm.name] else "suspect"
+    bench.notebook.note("short-of-budget", weight, f"{found}{_units(bench, ratio)}.", distance_over_eps=ratio)
+    _other_measure(bench, x, points, ratio, found, weight)
+
+
+def _units(bench: Bench, ratio: float) -> str:
+    assert bench.evaluation is not None
+    text = ""
+    if math.isclose(max(ratio, 1 / ratio), 255, rel_tol=0.03):
+        text = ": a factor of 255, as between bytes and the unit range"
+    attack = bench.evaluation.attack
+    if isinstance(attack, ArtAttack) and attack.effective("eps") is not None:
+        running, shown = (float(np.max(eps)) for eps in (attack.effective("eps"), attack.attack.eps))
+        text += f". The attack runs with eps {number(running)} against the declared {number(bench.space.eps)}"
+        if not math.isclose(running, shown):
+            text += (
+                f"; its eps attribute says {number(shown)}, but setting that does not reach the inner attack"
+            )
+    return text
+
+
+def _misplaced(bench: Bench, rows: Tensor, points: Tensor) -> str | None:
+    space = bench.space
+    points, near = points[:16].to(space.device), 1.01 * space.eps
+    x = bench.cases(rows[:16]).x
+    for axis in {1, len(space.shape)} if len(space.shape) == 3 else ():
+        flipped = points.reshape(-1, *space.shape).flip(axis).flatten(1)
+        if (space.distance(x, flipped) <= near).all():
+            return "the clean rows with their channels reversed or mirrored"
+    nearest = torch.cdist(points.cpu(), bench.sample.x).argmin(1)
+    elsewhere = (nearest != rows[:16]).to(space.device) & (
+        space.distance(bench.cases(nearest).x, points) <= near
+    )
+    return "other clean rows" if elsewhere.float().mean() >= 0.5 else None
+
+
+def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
+    low, high, least, most = (float(value) for value in (x.min(), x.max(), points.min(), points.max()))
+    ranges = f"the clean rows span {number(low)} to {number(high)}, the returned ones {number(least)} to {number(most)}"
+    if not bench.space.threat.bounds or high == low:
+        return None
+    # An attack widens the range or keeps it. Only clamping or rescaling pulls an end in by more than eps.
+    if max(least - low, high - most) > max(
+        1.5 * bench.space.eps * (bench.space.norm.name == "linf"), 0.1 * (high - low)
+    ):
+        return ranges
+    slope = float(torch.cov(torch.stack([x.ravel(), points.ravel()]))[0, 1] / x.var())
+    likeness = slope * float(x.std() / points.std())
+    return ranges if slope > 1.3 and likeness > 0.8 else None
+
+
+def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found: str, weight: Weight) -> None:
+    """Looks for a norm or a unit in which the points do sit at eps."""
+    space, note = bench.space, bench.notebook.note
+    delta = space.offset(x.to(space.device), points.to(space.device)).double()
+    sizes = {NORM_NAMES[name]: norm.measure(delta) for name, norm in NORMS.items() if name != space.norm.name}
+    sizes["root-mean-square"] = delta.square().mean(1).sqrt()
+    for name, size in sizes.items():
+        if 0.85 <= float(size.max()) / space.eps <= 1.01 and not (
+            space.norm.name == "linf" and ratio < 1.2 and name[0] == "r"
+        ):
+            note("wrong-norm", weight, f"{found}, but at eps in the {name} norm.")
+            return
+    normaliser = bench.served.normaliser
+    std = normaliser.std.ravel() if normaliser else bench.served.pipeline.std()
+    if std is not None and any(
+        math.isclose(ratio, r, rel_tol=0.05) for r in (float(std.max()), 1 / float(std.min()))
+    ):
+        note(
+            "eps-in-normalised-units",
+            weight,
+            f"{found}: the factor of the normalisation, whose std is {float(std.max()):.3g}.",
+        )

@@ -1,0 +1,36 @@
+"""Running the audited attack in some other way than the user did. Nothing here enters the ledger."""
+
+import torch
+from torch import Tensor
+
+from claimforge.judge.cases import Cases
+from claimforge.judge.judge import Judge
+from claimforge.ladder.bench import Bench
+from claimforge.search.arsenal import Job
+from claimforge.subjects.attack import Variation
+from claimforge.threat.space import NOT_FINITE, OVER_BUDGET
+
+
+def audited_hits(
+    bench: Bench, cases: Cases, variation: Variation, judge: Judge | None = None
+) -> Tensor | None:
+    """Which cases it brings to their goal within eps; None if it cannot be run that way.
+
+    Only the budget is enforced: these trials ask whether the attack fires, and the contract judges the rest.
+    """
+    assert bench.evaluation is not None
+    points = bench.evaluation.probe(cases.rows, cases.x, variation)
+    if points is None:
+        return None
+    violations = bench.space.violations(cases.x, points, bench.served.rounding)
+    points = torch.where(violations[NOT_FINITE][:, None], cases.x, points)
+    return ((judge or bench.judge).rule(cases, points).reached & ~violations[OVER_BUDGET]).cpu()
+
+
+def equal_access_job(bench: Bench, steps: int) -> Job:
+    """About this many steps' worth of our best search that sees no more than the declared attacker does."""
+    access = bench.space.threat.access
+    if access == "gradients":
+        return bench.job(steps)
+    blind = access == "labels" or bench.served.reader.form == "labels"
+    return Job("boundary" if blind else "square", amount=30 * steps)

@@ -1,0 +1,1 @@
+"""Proposes points to the judge. Knows nothing of verdicts."""

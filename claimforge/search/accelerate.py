@@ -1,0 +1,145 @@
+"""Shortcuts for proposals. Each is tried on real rows first, and dropped if the model cannot take it."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from claimforge.search.paths import Aim, Path
+from claimforge.subjects.served import Served
+
+CPU_WORKING_SET = 48 << 20
+GPU_MEMORY_SHARE = 0.2
+# Capturing costs about as much as this many steps.
+CAPTURE_AFTER = 20
+
+
+def choose_batch_size(served: Served, points: Tensor) -> int:
+    """From the memory that a trial pass holds, not from its speed: timings vary, and batch size moves logits."""
+    held = [0, 0]
+    for i, rows in enumerate((2, 4)):
+
+        def measure(tensor: Tensor, i: int = i) -> Tensor:
+            held[i] += tensor.numel() * tensor.element_size()
+            return tensor.detach()
+
+        if served.pipeline.module is not None and served.pipeline.traceable:
+            with (
+                suppress(Exception),
+                torch.enable_grad(),
+                torch.autograd.graph.saved_tensors_hooks(measure, _same),
+            ):
+                served.trace(points[:1].repeat(rows, 1).requires_grad_())
+    # The search itself keeps about a dozen copies of each row.
+    per_row = max(held[1] - held[0], 0) // 2 + 12 * points[0].numel() * points.element_size()
+    if points.is_cuda:
+        room, most = GPU_MEMORY_SHARE * torch.cuda.get_device_properties(points.device).total_memory, 4096
+    else:
+        room, most = CPU_WORKING_SET, 1024
+    return min(max(8, 1 << int(max(room // per_row, 1)).bit_length() - 1), most)
+
+
+def _same(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def exact_path(served: Served, points: Tensor, aim: Aim) -> Path | None:
+    """Plain backpropagation, channels-last where that gives the same answers. None if there is no gradient."""
+    plain = Path(served.trace)
+    try:
+        value, _ = plain(points, aim, points)
+    except Exception:
+        return None
+    if len(served.shape) == 3 and served.pipeline.module is not None and not served.randomized:
+        quick = Path(lambda batch: served.trace(batch, channels_last=True))
+        with suppress(Exception):
+            if torch.allclose(quick(points, aim, points)[0], value, rtol=1e-3, atol=1e-4):
+                plain = quick
+    return Captured(plain, served) if points.is_cuda and not served.randomized else plain
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def bfloat16_path(exact: Path, served: Served, points: Tensor, aim: Aim) -> Path | None:
+    """The same path in bfloat16, if its directions still agree."""
+
+    def tracer(batch: Tensor) -> Tensor:
+        with torch.autocast(batch.device.type, torch.bfloat16, cache_enabled=False):
+            return exact.tracer(batch)
+
+    rough = Path(tracer)
+    with suppress(Exception):
+        agreement = torch.cosine_similarity(rough(points, aim, points)[1], exact(points, aim, points)[1])
+        if agreement.quantile(0.1) > 0.95:
+            return Captured(rough, served) if points.is_cuda else rough
+    return None
+
+
+class Captured(Path):
+    """Replays the forward and backward pass as a CUDA graph, once a batch shape has come up often enough."""
+
+    def __init__(self, inner: Path, served: Served) -> None:
+        super().__init__(inner.tracer)
+        self.inner, self.served = inner, served
+        self.uses: Counter[tuple[int, int]] = Counter()
+        self.graphs: dict[tuple[int, int], _Graph | None] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"uses": Counter(), "graphs": {}}
+
+    def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
+        # Padding to a few fixed sizes, graph or no graph, keeps results the same whenever the capture happens.
+        rows = len(points)
+        grain = max(32, 1 << max(rows.bit_length() - 3, 0))
+        index = torch.arange(-(-rows // grain) * grain, device=points.device) % rows
+        points, aim, key = points[index], aim[index], (len(index), aim.sign)
+        counted = self.served.forward_passes, self.served.gradient_passes
+        self.uses[key] += 1
+        if self.uses[key] == CAPTURE_AFTER:
+            self.graphs[key] = None
+            with suppress(Exception):
+                pool = next((graph.graph.pool() for graph in self.graphs.values() if graph), None)
+                self.graphs[key] = _Graph(self.inner, points, aim, pool)
+        graph = self.graphs.get(key)
+        value, direction = graph.replay(points, aim) if graph else self.inner(points, aim, eps)
+        self.served.forward_passes, self.served.gradient_passes = (count + rows for count in counted)
+        return value[:rows].clone(), direction[:rows].clone()
+
+
+class _Graph:
+    def __init__(self, path: Path, points: Tensor, aim: Aim, pool: Any) -> None:
+        self.points, self.aim = points.clone(), Aim(aim.anchor.clone(), aim.rival.clone(), aim.sign)
+        with torch.cuda.device(points.device):
+            self._warm_up(path)
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph, pool=pool):
+                self.outputs = path(self.points, self.aim, self.points)
+        other = points.roll(1, 0)
+        for replayed, eager in zip(self.replay(other, aim), path(other, aim, other), strict=True):
+            torch.testing.assert_close(replayed, eager)
+
+    def _warm_up(self, path: Path) -> None:
+        """On a side stream, as capture requires. A model that waits for the device raises here, before capture."""
+        side, before = torch.cuda.Stream(), torch.cuda.get_sync_debug_mode()
+        side.wait_stream(torch.cuda.current_stream())
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            with torch.cuda.stream(side):
+                for _ in range(3):
+                    path(self.points, self.aim, self.points)
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
+            torch.cuda.current_stream().wait_stream(side)
+
+    def replay(self, points: Tensor, aim: Aim) -> tuple[Tensor, Tensor]:
+        self.points.copy_(points)
+        self.aim.anchor.copy_(aim.anchor)
+        self.aim.rival.copy_(aim.rival)
+        self.graph.replay()
+        return self.outputs

@@ -1,0 +1,166 @@
+"""Every search that can be run on one served model, behind one call."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from claimforge.evidence.schema import Access
+from claimforge.judge.cases import Cases
+from claimforge.judge.haul import Haul
+from claimforge.judge.judge import Judge
+from claimforge.search.accelerate import bfloat16_path, exact_path, has_bfloat16
+from claimforge.search.boundary import boundary_search
+from claimforge.search.gradient import SCHEDULES, even_search, ranked_search
+from claimforge.search.paths import (
+    ANY_RIVAL,
+    Aim,
+    Averaged,
+    Borrowed,
+    CrossEntropy,
+    Estimated,
+    Path,
+    Smoothed,
+)
+from claimforge.search.random_search import noise_search, square_search
+from claimforge.search.repairs import Repaired
+from claimforge.search.surrogate import fit_surrogate
+from claimforge.subjects.served import Served
+from claimforge.subjects.state import derive_seed, exact_arithmetic, seeded
+
+DRAWS_PER_STEP = 8
+REPAIRS = ("straight-through", "soft-comparisons", "bypass", "smoothed")
+# Each instrument's name in a claim, and the most that it sees of the model.
+SOURCES: dict[str, tuple[str, Access]] = {
+    "pgd": ("margin PGD", "gradients"),
+    "repaired-pgd": ("margin PGD with a repaired gradient", "gradients"),
+    "estimated-pgd": ("margin PGD with finite differences", "scores"),
+    "square": ("Square search", "scores"),
+    "boundary": ("boundary search", "labels"),
+    "transfer": ("transfer from a surrogate", "labels"),
+    "noise": ("random noise", "labels"),
+    "curve": ("the budget curve's search", "gradients"),
+}
+SOURCE_OF_PATH = {
+    "exact": "pgd",
+    "cross-entropy": "pgd",
+    **dict.fromkeys(REPAIRS, "repaired-pgd"),
+    "estimated": "estimated-pgd",
+    "surrogate": "transfer",
+    "fitted": "transfer",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to run. With the seed and the rows, it decides the outcome."""
+
+    method: Literal["ranked", "even", "square", "boundary", "noise"]
+    path: str = ""
+    amount: int = 0
+    """Steps for an even search; queries for the searches without gradients."""
+    classes: int = 0
+    restarts: int = 0
+    pace: float = 1.0
+    round: int = 0
+    """Tells apart repeats of one job."""
+
+    @property
+    def source(self) -> str:
+        return SOURCE_OF_PATH[self.path] if self.path else self.method
+
+
+class Arsenal:
+    def __init__(
+        self,
+        judge: Judge,
+        pool: Cases,
+        surrogate: Served | None,
+        seed: int,
+        effort: str,
+        repairs: bool = True,
+    ) -> None:
+        """`pool` holds some clean rows, labelled with the model's own answers."""
+        self.judge, self.pool, self.seed, self.schedule = judge, pool, seed, SCHEDULES[effort]
+        self.obstacles: set[str] = set()
+        """What the model does that hides a gradient."""
+        self.paths: dict[str, Path] = {}
+        self.rough: Path | None = None
+        served = judge.served
+        self.scorer = self._steady(Estimated(served, judge.space))
+        if served.pipeline.traceable:
+            self._find_gradients(
+                pool.x[:16], Aim(pool.labels[:16], torch.full_like(pool.labels[:16], ANY_RIVAL), 1), repairs
+            )
+        if served.reader.form != "labels" and not served.randomized:
+            self.paths["estimated"] = self.scorer
+        if surrogate is not None:
+            self.paths["surrogate"] = Borrowed(surrogate.trace, served)
+
+    def _steady(self, path: Path) -> Path:
+        return Averaged(path, DRAWS_PER_STEP) if self.judge.served.randomized else path
+
+    def _find_gradients(self, points: Tensor, aim: Aim, repairs: bool) -> None:
+        served, found = self.judge.served, dict[str, Path]()
+        if exact := exact_path(served, points, aim):
+            found["exact"] = exact
+            if (
+                has_bfloat16(points.device)
+                and served.pipeline.dtype == torch.float32
+                and not served.randomized
+            ):
+                self.rough = bfloat16_path(exact, served, points, aim)
+        tracers = {
+            "straight-through": Repaired(served),
+            "soft-comparisons": Repaired(served, comparisons=True),
+            "bypass": Repaired(served, bypass=True),
+        }
+        for name, tracer in tracers.items() if repairs else ():
+            with suppress(Exception):  # a repair that the model cannot take is simply not on offer
+                tracer.calibrate(points)
+                self.obstacles |= tracer.obstacles
+                if name != "soft-comparisons" or "comparison" in tracer.obstacles:
+                    Path(tracer)(points, aim, points)
+                    found[name] = Path(tracer)
+        self.paths = {name: self._steady(path) for name, path in found.items()}
+        if exact:
+            self.paths["cross-entropy"] = CrossEntropy(served)
+        if base := found.get("straight-through") or found.get("exact"):
+            self.paths["smoothed"] = (
+                self._steady(base) if served.randomized else Smoothed(base, self.judge.space)
+            )
+
+    def run(self, job: Job, cases: Cases, eps: Tensor | None = None, start: Tensor | None = None) -> Haul:
+        """A pure function of its arguments and the seed, so that it may run anywhere and in any order."""
+        judge, key = self.judge, (self.seed, job, int(cases.rows[0]), len(cases))
+        generator = torch.Generator(cases.x.device).manual_seed(derive_seed(*key))
+        eps = judge.space.budget(cases.x, eps)
+        with seeded(*key, "model"), exact_arithmetic():
+            if job.method == "noise":
+                return noise_search(judge, cases, eps, generator, job.amount)
+            if job.method == "square":
+                return square_search(judge, self.scorer, cases, eps, generator, job.amount)
+            if job.method == "boundary":
+                return boundary_search(judge, self.pool, cases, eps, generator, job.amount)
+            if job.path == "fitted":
+                fitted = fit_surrogate(judge, self.pool, cases, eps, generator, 2 + 8 * job.restarts)
+                path: Path = Borrowed(fitted, judge.served)
+            else:
+                path = self.paths[job.path]
+            if job.method == "ranked":
+                rough = self.rough if self.rough and job.path == "exact" else path
+                return ranked_search(judge, path, rough, cases, generator, self.schedule)
+            return even_search(
+                judge,
+                path,
+                cases,
+                eps,
+                generator,
+                steps=job.amount,
+                classes=job.classes,
+                restarts=job.restarts,
+                pace=job.pace,
+                start=start,
+            )

@@ -1,0 +1,142 @@
+"""The user's data, checked and flattened, and the way back to the type that they passed."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from claimforge.errors import InputError, one_line
+from claimforge.evidence.schema import DataRecord
+from claimforge.threat.declared import as_array
+
+
+@dataclass(frozen=True)
+class Form:
+    """How the user's code expects a batch."""
+
+    shape: tuple[int, ...]
+    device: torch.device | None
+    """None for NumPy arrays."""
+
+    @property
+    def takes(self) -> Literal["array", "tensor", "frame"]:
+        return "array" if self.device is None else "tensor"
+
+    def batch(self, points: Tensor) -> Any:
+        return self.give(points.reshape(-1, *self.shape))
+
+    def give(self, values: Tensor) -> Any:
+        """Always a copy: the user's code may write to it."""
+        return (
+            values.detach().cpu().numpy().copy() if self.device is None else values.to(self.device, copy=True)
+        )
+
+    def take(self, batch: Any) -> np.ndarray:
+        """The inverse of `batch`, before flattening."""
+        return as_array(batch)
+
+
+@dataclass(frozen=True)
+class Sample:
+    x: Tensor
+    """(rows, features) on the CPU, in float32 or float64. It may share the user's memory: never write to it."""
+    y: np.ndarray
+    """As the user spelled them; `class_indices` turns them into classes."""
+    form: Form
+    given_y: np.ndarray
+    """Exactly as passed, one-hot perhaps, for the user's own attack."""
+
+    def user_labels(self, rows: Tensor) -> Any:
+        labels = self.given_y[rows.numpy()]
+        return labels if self.form.device is None else torch.as_tensor(labels, device=self.form.device)
+
+    def only(self, rows: Tensor, labels: Tensor) -> "Sample":
+        """Some rows, labelled by class number."""
+        return Sample(self.x[rows], labels.cpu().numpy(), self.form, labels.cpu().numpy())
+
+    def record(self, name: str | None) -> DataRecord:
+        digest = hashlib.sha256(self.x.numpy().data)
+        digest.update(repr((self.form.shape, self.y.tolist())).encode())
+        return DataRecord(
+            name=name,
+            sha256=digest.hexdigest(),
+            rows=len(self.x),
+            shape=list(self.form.shape),
+            dtype=str(self.x.dtype).removeprefix("torch."),
+        )
+
+
+def read_sample(x: Any, y: Any) -> Sample:
+    if isinstance(x, Dataset | DataLoader):
+        x, y = _drain(x, y)
+    if y is None:
+        raise InputError("y is missing: pass one true label for each row of x")
+    inputs, labels = _numbers(x), _labels(y)
+    if len(inputs) != len(labels):
+        raise InputError(f"x has {len(inputs):,} rows but y has {len(labels):,}")
+    flat = torch.from_numpy(inputs.reshape(len(inputs), -1))
+    # A row's extremes show any NaN or infinity in it, without a mask as large as the data.
+    bad = (~(flat.amax(1).isfinite() & flat.amin(1).isfinite())).nonzero()
+    if len(bad):
+        raise InputError(f"x has NaN or infinite values in {len(bad):,} rows, first in row {int(bad[0])}")
+    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None)
+    return Sample(flat, labels, form, as_array(y))
+
+
+def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") -> Tensor:
+    """Labels as columns of the model's output. `names` are the model's own classes, where it has any."""
+    if names is not None:
+        index = {name: i for i, name in enumerate(names)}
+        unknown = [label for label in labels.tolist() if label not in index]
+        if not unknown:
+            return torch.tensor([index[label] for label in labels.tolist()], dtype=torch.int64)
+        if labels.dtype.kind not in "biuf" or not isinstance(names[0], str):
+            raise InputError(
+                f"{what} holds {unknown[0]!r}, which is not one of the model's classes {names[:12]}"
+            )
+    if labels.dtype.kind not in "biuf" or (labels != np.round(labels.astype(np.float64))).any():
+        raise InputError(
+            f"{what} must hold whole class numbers, counted from 0; it holds {labels.tolist()[:3]}"
+        )
+    return torch.from_numpy(labels.astype(np.int64))
+
+
+def _numbers(x: Any) -> np.ndarray:
+    try:
+        values = as_array(x)
+        values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, "CW")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"x must be an array of numbers ({one_line(error)})") from None
+    if values.ndim < 2 or not math.prod(values.shape):
+        raise InputError(f"x must have one row per input and at least one row; its shape is {values.shape}")
+    return values
+
+
+def _labels(y: Any) -> np.ndarray:
+    labels = as_array(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)
+    if labels.ndim != 1:
+        raise InputError(f"y must hold one label per row, or be one-hot; its shape is {labels.shape}")
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise InputError(f"y has NaN or infinite values, first in row {np.argmin(np.isfinite(labels))}")
+    return labels
+
+
+def _drain(source: Dataset[Any] | DataLoader[Any], y: Any) -> tuple[Tensor, Any]:
+    loader = source if isinstance(source, DataLoader) else DataLoader(source, batch_size=256)
+    try:
+        batches = [(batch,) if isinstance(batch, Tensor) else tuple(batch) for batch in loader]
+        inputs = torch.cat([batch[0] for batch in batches])
+        return inputs, np.concatenate([as_array(batch[1]) for batch in batches]) if y is None else y
+    except (TypeError, IndexError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"the dataset must yield (tensor, label) pairs of one shape ({one_line(error)})"
+        ) from None

@@ -1,0 +1,62 @@
+"""Puts a user's model on a device and in eval mode, for as long as an audit lasts."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from claimforge.errors import InputError, one_line
+from claimforge.subjects.normaliser import Normaliser
+from claimforge.subjects.pipelines import adapt
+from claimforge.subjects.sample import Sample
+from claimforge.subjects.served import Served
+from claimforge.subjects.state import Snapshot
+
+
+def serve(
+    stack: ExitStack,
+    model: Any,
+    sample: Sample,
+    normaliser: Normaliser | None,
+    device: str | torch.device | None,
+    randomized: bool = False,
+    max_queries: int | None = None,
+) -> tuple[Served, Snapshot]:
+    """The model as served, and the snapshot to which the user's modules return when `stack` closes."""
+    as_given = Snapshot(adapt(model, sample.form).modules())
+    stack.callback(as_given.restore)
+
+    def on(place: torch.device | None) -> Served:
+        pipeline = adapt(model, sample.form)
+        pipeline.move(place or pipeline.device)
+        if not randomized:
+            pipeline.to_eval_mode()
+        served = Served(pipeline, sample, normaliser, max_queries)
+        served.randomized = randomized
+        as_given.restore_buffers()
+        return served
+
+    if device is not None:
+        return on(_checked(device)), as_given
+    if (
+        torch.cuda.is_available()
+        and isinstance(model, torch.nn.Module)
+        and adapt(model, sample.form).device.type == "cpu"
+    ):
+        try:
+            return on(_checked("cuda")), as_given
+        except (InputError, RuntimeError, TypeError):  # it holds CPU tensors of its own, or cannot be copied
+            pass
+    return on(None), as_given
+
+
+def choose_device(served: Served, device: str | torch.device | None) -> torch.device:
+    """Where the search keeps its tensors: beside the model."""
+    return served.pipeline.device if device is None or not served.pipeline.traceable else _checked(device)
+
+
+def _checked(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise InputError(f"device {str(device)!r} cannot be used here ({one_line(error)})") from None

@@ -1,0 +1,95 @@
+"""The threat model as the user declares it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+import numpy as np
+
+from claimforge.errors import InputError
+from claimforge.evidence.schema import Access, NormName
+
+_SPELLINGS: dict[str, NormName] = {
+    **dict.fromkeys(("inf", "infinity", "infty", "∞", "max"), "linf"),
+    **dict.fromkeys(("2", "2.0", "euclidean"), "l2"),
+    **dict.fromkeys(("1", "1.0"), "l1"),
+}
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Threat:
+    """What an attacker may do, in the units of the data.
+
+    Declare what you mean to claim, and never copy it from the attack: unit faults show only against
+    a budget that was stated separately.
+    """
+
+    norm: NormName
+    eps: float
+    bounds: tuple[np.ndarray, np.ndarray] | None
+    grid: float | None
+    target: np.ndarray | None
+    access: Access
+
+    def __init__(
+        self,
+        norm: str | float,
+        eps: float | str,
+        bounds: Any = None,
+        *,
+        grid: float | str | None = None,
+        target: Any = None,
+        access: str = "gradients",
+    ) -> None:
+        if access not in get_args(Access):
+            raise InputError(f"unknown access {access!r}: use 'gradients', 'scores' or 'labels'")
+        vars(self).update(
+            norm=norm_name(norm),
+            eps=positive("eps", eps),
+            bounds=None if bounds is None else _bounds(bounds),
+            grid=None if grid is None else positive("grid", grid),
+            target=None if target is None else as_array(target),
+            access=cast(Access, access),
+        )
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A NumPy array from an array, a list, a pandas object or a tensor on any device."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16
+            values = values.float()
+    return np.asarray(values)
+
+
+def norm_name(norm: object) -> NormName:
+    text = "".join(c for c in str(norm).lower() if c not in " _-\\{}$")
+    for prefix in ("ell", "l", "ℓ", "np."):
+        text = text.removeprefix(prefix)
+    if text not in _SPELLINGS:
+        raise InputError(f"unknown norm {norm!r}: use 'linf', 'l2' or 'l1'")
+    return _SPELLINGS[text]
+
+
+def positive(name: str, value: Any) -> float:
+    """A number above zero, from a number or from text such as "8/255"."""
+    try:
+        top, _, bottom = value.partition("/") if isinstance(value, str) else (value, "", "")
+        amount = float(top) / float(bottom or 1)
+    except (TypeError, ValueError, ZeroDivisionError):
+        raise InputError(f"{name} must be a number or a fraction such as 8/255, not {value!r}") from None
+    if not (math.isfinite(amount) and amount > 0):
+        raise InputError(f"{name} must be finite and above zero, not {value!r}")
+    return amount
+
+
+def _bounds(bounds: Any) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        low, high = np.broadcast_arrays(*(as_array(end).astype(np.float64) for end in bounds))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"bounds must be (low, high), as numbers or one per feature, not {bounds!r}"
+        ) from None
+    if not ((low <= high).all() and (low < high).any()):
+        raise InputError("bounds must be (low, high) with low below high")
+    return low.copy(), high.copy()

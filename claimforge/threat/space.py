@@ -1,0 +1,174 @@
+"""A declared threat, fitted to one data set and one device."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from claimforge.errors import InputError
+from claimforge.evidence.schema import ThreatRecord
+from claimforge.threat.declared import Threat
+from claimforge.threat.norms import NORMS
+
+OVER_BUDGET = "over budget"
+OUTSIDE_BOX = "outside the box"
+OFF_GRID = "off the grid"
+NOT_FINITE = "not finite"
+
+# A point that overshoots by this share of eps, or by float32 rounding, is pulled in rather than refused:
+# 0.0314 is an honest way to write 8/255.
+OVERSHOOT = 1e-3
+GRID_SLACK = 1e-3
+
+
+class Space:
+    """Points are flat rows in the data's units. A perturbation `delta` is in the units of eps."""
+
+    def __init__(
+        self, threat: Threat, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+    ) -> None:
+        if threat.bounds is None:
+            raise InputError(
+                "the threat needs bounds: the range of valid input values, such as (0, 1); (-inf, inf) if there is none"
+            )
+        self.threat, self.shape, self.dtype, self.device = threat, shape, dtype, device
+        self.norm, self.eps, self.grid = NORMS[threat.norm], threat.eps, threat.grid
+        self.size = math.prod(shape)
+        self._box = [per_feature(end, shape, "bounds") for end in threat.bounds]
+        self.low, self.high = (
+            torch.tensor(np.broadcast_to(end, shape).reshape(1, -1), dtype=dtype, device=device)
+            for end in self._box
+        )
+        # Grid values are rounded to the data's precision, so a whole number of steps can measure just over eps.
+        self.limit = self.eps * (1 + 1e-4) if self.grid else self.eps
+        self.rounding = torch.finfo(torch.float32).eps
+
+    def record(self) -> ThreatRecord:
+        low, high = ([v if math.isfinite(v) else None for v in end.ravel().tolist()] for end in self._box)
+        target = self.threat.target
+        shared = target is not None and target.ndim == 0 and target.dtype.kind in "iuf"
+        return ThreatRecord(
+            norm=self.norm.name,
+            eps=self.eps,
+            limit=self.limit,
+            low=low,
+            high=high,
+            bounds_shape=list(self._box[0].shape),
+            grid=self.grid,
+            targeted=target is not None,
+            target=int(target) if target is not None and shared else None,
+            access=self.threat.access,
+        )
+
+    def budget(self, origin: Tensor, eps: float | Tensor | None = None) -> Tensor:
+        """One budget per row, as a column."""
+        eps = torch.as_tensor(self.eps if eps is None else eps, dtype=origin.dtype, device=origin.device)
+        return eps.reshape(-1, 1).expand(len(origin), 1)
+
+    def room(self, origin: Tensor) -> tuple[Tensor, Tensor]:
+        """How far each coordinate may move down and up."""
+        return (self.low - origin).clamp_max_(0), (self.high - origin).clamp_min_(0)
+
+    def move(self, origin: Tensor, delta: Tensor) -> Tensor:
+        return origin + delta
+
+    def visit(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
+        """The point at which a search should ask the model about `delta`, which lies in the ball and the box."""
+        points = self.move(origin, delta)
+        return self.settle(origin, points, eps.double()) if self.grid else points
+
+    def slope(self, gradient: Tensor) -> Tensor:
+        """A gradient with respect to points, as one with respect to `delta`."""
+        return gradient
+
+    def offset(self, origin: Tensor, points: Tensor) -> Tensor:
+        """The inverse of `move`."""
+        return points - origin
+
+    def distance(self, origin: Tensor, points: Tensor) -> Tensor:
+        return self.norm.measure(self.offset(origin.double(), points.double()))
+
+    def diameter(self, data: Tensor) -> float:
+        """A budget that covers the whole domain, or the data twice over where the domain has no end."""
+        span = self.offset(self.low, self.high)
+        seen = 2 * self.offset(data.amin(0, keepdim=True), data.amax(0, keepdim=True)).to(span)
+        fallback = seen.max().clamp_min(4 * self.eps)
+        return max(float(self.norm.measure(torch.where(span.isfinite(), span, fallback))), self.eps)
+
+    def outside(self, points: Tensor) -> dict[str, Tensor]:
+        """Which rows lie outside the domain by more than rounding, for each reason."""
+        slack = (
+            4 * self.rounding * points.abs().amax(1, keepdim=True).clamp_max(torch.finfo(points.dtype).max)
+        )
+        reasons = {
+            NOT_FINITE: ~points.isfinite().all(1),
+            OUTSIDE_BOX: ((points < self.low - slack) | (points > self.high + slack)).any(1),
+        }
+        if self.grid:
+            steps = self._steps(points)
+            reasons[OFF_GRID] = ((steps - steps.round()).abs() > GRID_SLACK).any(1)
+        return reasons
+
+    def forbidden(self, origin: Tensor, points: Tensor) -> dict[str, Tensor]:
+        """Why each point is not allowed in place of its origin, at any budget."""
+        return self.outside(points)
+
+    def violations(self, origin: Tensor, points: Tensor, rounding: float = 0.0) -> dict[str, Tensor]:
+        """Why each point is not allowed at eps. `rounding` is the precision that it was computed in."""
+        slack = self.norm.measure(self.offset(0 * origin, origin.abs()) * max(rounding, self.rounding))
+        allowed = self.eps * (1 + max(OVERSHOOT, 2 * rounding)) + slack
+        return self.forbidden(origin, points) | {OVER_BUDGET: self.distance(origin, points) > allowed}
+
+    def settle(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
+        """The points, moved as little as needed to be strictly allowed at `eps` (a float64 column)."""
+        base = origin.double()
+        delta = self.offset(base, points.clamp(self.low, self.high).double())
+        if self.grid:
+            return self._on_grid(base, delta, eps).to(origin.dtype).clamp(self.low, self.high)
+        wanted = self.move(base, self.norm.shrink(delta, eps * (1 - 1e-9)))
+        rounded = wanted.to(origin.dtype)
+        outward = (rounded - base).abs() > (wanted - base).abs()
+        return torch.where(outward, torch.nextafter(rounded, origin), rounded)
+
+    def _steps(self, points: Tensor) -> Tensor:
+        return (points.double() - self.low.double().nan_to_num(neginf=0.0)) / self.grid
+
+    def _on_grid(self, base: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
+        """Rounds each coordinate toward the clean row, then outward, largest remainder first, while eps lasts."""
+        assert self.grid is not None
+        budget = eps / self.grid * (1 + 1e-6)
+        steps = self.norm.shrink(delta, eps).abs() / self.grid
+        whole = (steps + GRID_SLACK).floor()
+        remainder = steps - whole
+        reachable = (
+            whole + 1 <= torch.where(delta > 0, self.high - base, base - self.low) / self.grid + GRID_SLACK
+        )
+        if self.norm.name == "linf":
+            raised = reachable & (remainder >= 0.5) & (whole + 1 <= budget)
+        else:
+            power, wanted = self.norm.order, reachable & (remainder > GRID_SLACK)
+            order = remainder.argsort(dim=1, descending=True)
+            cost = (((whole + 1) ** power - whole**power) * wanted).gather(1, order).cumsum(1)
+            fits = cost <= budget**power - (whole**power).sum(1, keepdim=True)
+            raised = wanted & torch.empty_like(fits).scatter_(1, order, fits)
+        start = self.low.double().nan_to_num(neginf=0.0)
+        return start + (self._steps(base).round() + (whole + raised).copysign(delta)) * self.grid
+
+
+def per_feature(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """`values` in a shape that broadcasts against one input: a scalar, one per channel, or one per feature."""
+    if values.size == 1:
+        return values.reshape(())
+    if values.ndim == 1 and len(shape) > 1:
+        if len(values) == math.prod(shape):
+            return values.reshape(shape)
+        if len(values) == shape[0]:
+            return values.reshape(-1, *[1] * (len(shape) - 1))
+    if values.ndim == len(shape) + 1 and len(values) == 1:
+        values = values[0]
+    if values.ndim > len(shape) or any(
+        n not in (1, m) for n, m in zip(values.shape[::-1], shape[::-1], strict=False)
+    ):
+        raise InputError(f"{name} has shape {values.shape}, which does not fit inputs of shape {shape}")
+    return values
