@@ -56,6 +56,7 @@ def audit(
     control: Any = None,
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    rows: int | None = None,
     effort: str = "standard",
     seed: int = 0,
     device: str | torch.device | None = None,
@@ -76,6 +77,7 @@ def audit(
     _one_of("attack_space", attack_space, "raw", "normalized")
     _one_of("attack_kind", attack_kind or "bounded", "bounded", "minimum-norm")
     _whole("seed", seed, 0)
+    _whole("rows", 1 if rows is None else rows, 1)
     _whole("batch_size", 1 if batch_size is None else batch_size, 1)
     _whole("max_queries", 1 if max_queries is None else max_queries, 1)
     if attack_space == "normalized" and normalize is None:
@@ -84,7 +86,7 @@ def audit(
     with ExitStack() as stack:
         for context in (seeded(seed), torch.inference_mode(False), torch.enable_grad(), exact_arithmetic()):
             stack.enter_context(context)
-        sample = read_sample(x, y)
+        sample = read_sample(x, y, rows, seed)
         normaliser = None if normalize is None else Normaliser(normalize, sample.form.shape)
         served, as_given = serve(stack, model, sample, normaliser, device, randomized, max_queries)
         space = Space(threat, sample.form.shape, sample.x.dtype, choose_device(served, device))
@@ -109,7 +111,12 @@ def audit(
             for other in (surrogate, control)
         ]
 
-        settings = {"effort": effort, "seed": seed, "device": space.device.type, "max_queries": max_queries}
+        settings = {
+            "effort": effort,
+            "seed": seed,
+            "device": space.device.type,
+            "max_queries": served.max_queries,
+        }
         settings |= {"store_inputs": store_inputs, "attack_space": attack_space}
         data_record = sample.record(dataset)
         identity = [
@@ -129,7 +136,15 @@ def audit(
             kind = audited.kind if audited else "minimum-norm" if attack_kind == "minimum-norm" else "bounded"
             timeout = None if attack_timeout is None else positive("attack_timeout", attack_timeout)
             evaluation = Evaluation(
-                setting, audited, x_adv, _share(reported), kind, timeout, as_given, workspace, seed
+                setting,
+                audited,
+                sample.cut(x_adv),
+                _share(reported),
+                kind,
+                timeout,
+                as_given,
+                workspace,
+                seed,
             )
         bar = stack.enter_context(Progress(served, progress))
         bench = Bench(
@@ -138,7 +153,8 @@ def audit(
             targets,
             Judge(served, space),
             evaluation,
-            *others,
+            others[0],
+            others[1],
             effort,
             seed,
             workspace,
@@ -195,11 +211,13 @@ def _share(reported: float | str | None) -> float | None:
 def _targets(threat: Threat, sample: Sample, served: Served) -> Tensor | None:
     if threat.target is None:
         return None
-    if threat.target.shape not in ((), (len(sample.x),)):
+    target = sample.cut(threat.target)
+    if target.shape not in ((), (len(sample.x),)):
         raise InputError(
-            f"target must be one class, or one for each of {len(sample.x):,} rows; its shape is {threat.target.shape}"
+            f"target must be one class, or one for each of {len(sample.x):,} rows; its shape is "
+            f"{threat.target.shape}"
         )
-    targets = class_indices(np.broadcast_to(threat.target, len(sample.x)), served.reader.names, "target")
+    targets = class_indices(np.broadcast_to(target, len(sample.x)), served.reader.names, "target")
     if ((targets < 0) | (targets >= served.classes)).any():
         raise InputError(f"target must lie among the model's classes, 0 to {served.classes - 1}")
     return targets

@@ -39,7 +39,8 @@ CATALOGUE = {
 def manual() -> str:
     """docs/findings.md."""
     head = (
-        "# Findings\n\nGenerated from `claimforge/findings.toml` by `claimforge explain findings`. A finding is an\n"
+        "# Findings\n\nGenerated from `claimforge/findings.toml` by `claimforge explain findings`. A "
+        "finding is an\n"
         "error only when it did harm or the wiring is plainly wrong; see [the ladder](ladder.md).\n"
     )
     return "\n".join([head, *(entry.page() for entry in CATALOGUE.values())])

@@ -28,7 +28,10 @@ def sample_text(seen: Observations, result: Result) -> str:
 def domain_text(threat: ThreatRecord) -> str:
     if threat.features is not None:
         rules = f" and {counted(len(threat.constraints), 'constraint')}" if threat.constraints else ""
-        return f"records within the limits of {counted(len(threat.features), 'feature')} (each scaled to [0, 1]){rules}"
+        return (
+            f"records within the limits of {counted(len(threat.features), 'feature')} (each scaled to [0, "
+            f"1]){rules}"
+        )
     grid = f" on a grid of {eps_text(threat.grid)}" if threat.grid else ""
     if len(set(threat.low)) > 1 or len(set(threat.high)) > 1:
         return f"inputs within per-feature limits{grid}"
@@ -63,7 +66,8 @@ def sentence(seen: Observations, scope: Scope, result: Result) -> str:
     untested = [source.name for source in seen.sources if source.role == "audited" and source.fired is None]
     also = f", with the verified points of {listed(untested)} (untested)," if untested else ""
     return (
-        f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no {goal} "
+        f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no "
+        f"{goal} "
         f"within {NORMS[scope.norm]} ε = {eps_text(scope.bound)} for {result.survivors:,} of {scope.sample} "
         f"({'; '.join(details)}), through {scope.wrapper}."
     )

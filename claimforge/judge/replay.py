@@ -31,7 +31,7 @@ def replay(bundle: Bundle, model: Any) -> list[str]:
     with ExitStack() as stack, seeded("replay"), exact_arithmetic():
         sample = read_sample(originals, labels)
         normaliser = None
-        if record.mean is not None and record.normalization_shape is not None:
+        if record.mean and record.std and record.normalization_shape is not None:
             normaliser = Normaliser(
                 [np.reshape(v, record.normalization_shape) for v in (record.mean, record.std)], shape
             )

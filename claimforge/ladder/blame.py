@@ -50,11 +50,17 @@ def _weigh_gap(bench: Bench) -> None:
     total, judged, gap = len(bench.evaluated), evaluation.judged, len(missed_rows(bench))
     if judged:
         successes = int(judged.valid.sum())
-        found = f"The attack has {successes:,} valid successes, and we verified counterexamples for {counted(gap, 'more row')} of {total:,}."
+        found = (
+            f"The attack has {successes:,} valid successes, and we verified counterexamples for "
+            f"{counted(gap, 'more row')} of {total:,}."
+        )
     elif evaluation.reported is not None:
         successes = max(len(bench.correct) - round(evaluation.reported * total), 0)
         gap -= successes
-        found = f"The reported number leaves room for {successes:,} successes, and we verified counterexamples for {counted(gap, 'more row')} of {total:,}."
+        found = (
+            f"The reported number leaves room for {successes:,} successes, and we verified counterexamples "
+            f"for {counted(gap, 'more row')} of {total:,}."
+        )
     else:
         return
     if gap > 0:

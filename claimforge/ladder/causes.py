@@ -56,7 +56,10 @@ def _test_gradient(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
         textbook = bench.arsenal.run(Job("even", "cross-entropy", 10), cases).found
     hampered = int(textbook.sum()) <= 0.5 * int(ours.sum())
     if hampered and ours.any() and bench.served.reader.form == "probabilities":
-        message = f"The model returns probabilities. Cross-entropy on them breaks {int(textbook.sum())} of {len(cases)} rows that the attack missed; the margin of the logits breaks {int(ours.sum())}."
+        message = (
+            f"The model returns probabilities. Cross-entropy on them breaks {int(textbook.sum())} of "
+            f"{len(cases)} rows that the attack missed; the margin of the logits breaks {int(ours.sum())}."
+        )
         bench.notebook.note("saturated-loss", "suspect", message)
     for code in MODEL_SIDE:
         if code in symptoms and symptoms[code].weight in ("note", "suspect"):
@@ -73,7 +76,7 @@ def _test_gradient(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
 
 
 def _test_dead_rows(bench: Bench, valid: Tensor) -> None:
-    """An attack that gets through a dead gradient breaks such rows about as often as we do. One that does not is at fault."""
+    """An attack that gets through a dead gradient breaks such rows about as often as we do."""
     cases = bench.cases(bench.pick(bench.everyone[bench.ledger.broken], 2 * ROWS, "dead"))
     for code, dead in dead_rows(bench, cases).items() if len(cases) else ():
         hits, symptom = int(valid[cases.rows[dead]].sum()), bench.notebook.symptoms.get(code)
@@ -103,7 +106,10 @@ def _test_output(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
     ):
         return
     again = audited_hits(bench, easy[torch.arange(min(len(easy), 8))], Variation())
-    found = f"The attack returned {len(still)} of {len(cases)} rows that it missed unchanged, and one gradient step breaks {len(easy)} of them"
+    found = (
+        f"The attack returned {len(still)} of {len(cases)} rows that it missed unchanged, and one gradient "
+        f"step breaks {len(easy)} of them"
+    )
     if again is not None and again.float().mean() >= 0.6:
         notebook.note(
             "rows-skipped",
@@ -134,7 +140,8 @@ def _listen(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
                 "wrapper-disagrees" if flipped else "wrapper-normalisation",
                 "fault",
                 f"The attack calls the model on altered inputs that span {float(inputs.min()):.3g} to "
-                f"{float(inputs.max()):.3g}, where it gives the served class on {percent(agreement)} of {len(cases)} rows.",
+                f"{float(inputs.max()):.3g}, where it gives the served class on {percent(agreement)} of "
+                f"{len(cases)} rows.",
             )
         return
     pairs = [(call, points) for call, points in zip(calls, seen, strict=True) if points is not None]
@@ -147,7 +154,10 @@ def _listen(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
         agreement = float((theirs.argmax(1) == ours.argmax(1)).float().mean())
         clean = float((calls[0].scores.argmax(1) == cases.labels.cpu()).float().mean())
         unscaled = clean < 0.75 and (bench.served.normaliser or bench.served.pipeline.std()) is not None
-        message = f"The model that the attack calls gives other scores than the served one, and the same class on {percent(agreement)} of the points that it tried."
+        message = (
+            "The model that the attack calls gives other scores than the served one, and the same class on "
+            f"{percent(agreement)} of the points that it tried."
+        )
         note(
             "wrapper-normalisation" if unscaled else "wrapper-disagrees",
             "suspect",
@@ -161,7 +171,8 @@ def _listen(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
             note(
                 "success-discarded",
                 "fault",
-                f"On {lost} of {len(cases)} missed rows, the attack's last call to the model was a success but the point that it returned is not.",
+                f"On {lost} of {len(cases)} missed rows, the attack's last call to the model was a success "
+                "but the point that it returned is not.",
             )
     _test_reach(bench, cases, [points for _, points in pairs])
 
@@ -185,5 +196,8 @@ def _test_reach(bench: Bench, cases: Cases, visited: list[Tensor]) -> None:
     before, last = (float(bench.space.distance(cases.x, points).max()) for points in visited[-2:])
     short = bench.notebook.symptoms.get("short-of-budget")
     if short and before * (1 + 1e-4) < last:
-        message = f"The attack was still moving outward at its last step, having covered {percent(last / bench.space.eps)} of eps."
+        message = (
+            "The attack was still moving outward at its last step, having covered "
+            f"{percent(last / bench.space.eps)} of eps."
+        )
         bench.notebook.note("too-few-steps", short.weight, message)

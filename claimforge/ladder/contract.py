@@ -68,7 +68,10 @@ def recheck(bench: Bench, page: Page) -> None:
         f"{kept:,} of {kept + dropped:,} verified points held when measured again.", points_withdrawn=dropped
     )
     if dropped > 0.05 * (kept + dropped) + 1:
-        message = f"{dropped:,} of {kept + dropped:,} counterexamples no longer fooled the model at the end of the audit."
+        message = (
+            f"{dropped:,} of {kept + dropped:,} counterexamples no longer fooled the model at the end of the "
+            "audit."
+        )
         bench.notebook.note(
             "rung-incomplete", "fatal", message, "Check that the model keeps no state between calls."
         )
@@ -139,7 +142,8 @@ def _check_direction(bench: Bench, judged: Judged) -> None:
         bench.notebook.note(
             "wrong-direction",
             "error",
-            f"The attack made the model more certain on {helped:,} of the {len(progress):,} correct rows that it moved.",
+            f"The attack made the model more certain on {helped:,} of the {len(progress):,} correct rows "
+            "that it moved.",
             rows_helped=helped,
         )
     wrong = bench.evaluated[bench.prediction[bench.evaluated] != bench.labels[bench.evaluated]]
@@ -148,7 +152,8 @@ def _check_direction(bench: Bench, judged: Judged) -> None:
         bench.notebook.note(
             "attacks-predictions",
             "suspect",
-            f"{repaired:,} of the {len(wrong):,} rows that the model had wrong are right after the attack, which "
+            f"{repaired:,} of the {len(wrong):,} rows that the model had wrong are right after the attack, "
+            "which "
             f"adds {percent(repaired / len(bench.evaluated))} to accuracy on its output.",
             rows_repaired=repaired,
         )
@@ -158,7 +163,10 @@ def _crash_remedy(bench: Bench, message: str) -> str | None:
     """Names the likely cause, where the model is of a kind that attacks often trip over."""
     reader = bench.served.reader
     if any(word in message.lower() for word in ("dtype", "double", "half", "scalar type", "float64")):
-        return "Cast at the model's boundary: give the attack float32 data, and convert inside the model's forward."
+        return (
+            "Cast at the model's boundary: give the attack float32 data, and convert inside the model's "
+            "forward."
+        )
     if reader.key is not None or reader.form != "logits" or reader.classes < 4:
         shape = "several things" if reader.key is not None else f"{reader.form} for {reader.classes} classes"
         bench.notebook.note(

@@ -78,7 +78,8 @@ def _planted(bench: Bench, page: Page) -> None:
         bench.notebook.note(
             "attack-never-fires",
             "suspect",
-            f"The attack solved {solved} of {len(scored)} planted points that our search solved, at equal access.",
+            f"The attack solved {solved} of {len(scored)} planted points that our search solved, at equal "
+            "access.",
             planted=len(scored),
             solved=solved,
         )
@@ -92,7 +93,8 @@ def _try_other_labels(bench: Bench, cases: Cases) -> None:
             bench.notebook.note(
                 "attack-labels",
                 "fault",
-                f"Given labels shifted by {shift:+d}, the attack solves {int(hits.sum())} of {len(cases)} planted "
+                f"Given labels shifted by {shift:+d}, the attack solves {int(hits.sum())} of {len(cases)} "
+                "planted "
                 "points that it otherwise misses.",
             )
 
@@ -146,7 +148,10 @@ def _undefended(bench: Bench, page: Page) -> None:
     if not (attack and attack.takes_model and model and attack.kind == "bounded"):
         return
     if (hits := audited_hits(bench, scored, Variation(model=model), judge)) is not None:
-        found = f"On {which} the audited attack broke {int(hits.sum())} of {len(scored)} rows that our search broke."
+        found = (
+            f"On {which} the audited attack broke {int(hits.sum())} of {len(scored)} rows that our search "
+            "broke."
+        )
         page.say(found, control_broken_by_audited=hits.sum())
         failed = len(scored) >= FEWEST_SCORED and hits.float().mean() <= ALMOST_NONE
         if failed and bench.space.threat.access == "gradients":

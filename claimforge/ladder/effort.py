@@ -78,8 +78,8 @@ def _escalate(bench: Bench, page: Page) -> None:
         levels[-1] |= {"further_rows": len(rest), "further_broken": int(bench.search(job, rest).sum())}
     first = levels[0]
     page.say(
-        f"With several times the effort, unranked, it broke {first['broken']} of {first['rows']} random survivors"
-        + ("." if len(levels) == 1 else ", so every survivor got more."),
+        f"With several times the effort, unranked, it broke {first['broken']} of {first['rows']} random "
+        "survivors" + ("." if len(levels) == 1 else ", so every survivor got more."),
         escalation=levels,
     )
 

@@ -37,7 +37,8 @@ def climb(bench: Bench, page: Page) -> None:
             )
     flipped = int(haul.found.sum())
     page.say(
-        f"At a bound of {number(bound)}, our search flipped {flipped} of {len(cases)} rows and noise {int(noise.sum())}.",
+        f"At a bound of {number(bound)}, our search flipped {flipped} of {len(cases)} rows and noise "
+        f"{int(noise.sum())}.",
         bound=bound,
         rows=len(cases),
         flipped_by_search=flipped,
@@ -85,7 +86,10 @@ def _force_audited(
         bench.notebook.fired.setdefault("audited", True)
     elif (moved == 0).float().mean() >= NEARLY_ALL:
         page.status, bench.notebook.fired["audited"] = "failed", False
-        message = f"Even at a bound of {number(bound)} the attack returned {int((moved == 0).sum())} of {len(cases)} rows unchanged."
+        message = (
+            f"Even at a bound of {number(bound)} the attack returned {int((moved == 0).sum())} of "
+            f"{len(cases)} rows unchanged."
+        )
         bench.notebook.note("attack-does-not-move", "fault", message)
     elif moved.median() < 0.2 * bound:
         page.say("Its reach does not grow with eps, so planted points stand in for this test.")

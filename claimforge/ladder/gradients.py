@@ -25,12 +25,13 @@ def climb(bench: Bench, page: Page) -> None:
         bench.path = "estimated" if "estimated" in paths else ""
         page.status = "not run"
         page.say(
-            f"The model is a {bench.served.pipeline.kind} that gives no gradient, so there is none to diagnose."
+            f"The model is a {bench.served.pipeline.kind} that gives no gradient, so there is none to "
+            "diagnose."
         )
         return
     page.measurements["obstacles"] = sorted(bench.arsenal.obstacles)
     sound = _examine(bench, page, cases)
-    entrants = [name for name in ("straight-through", "exact") if name in paths]
+    entrants: list[str] = [name for name in ("straight-through", "exact") if name in paths]
     if sound and not bench.arsenal.obstacles - {"comparison"}:
         entrants = ["exact"]
     if not sound or "comparison" in bench.arsenal.obstacles:
@@ -48,7 +49,10 @@ def climb(bench: Bench, page: Page) -> None:
         page.say(f"The search used the {bench.path} backward pass.")
         _probe(bench, bench.path, cases)
         if "exact" in scores and scores["exact"] > scores[bench.path] + 0.15:
-            message = f"A {bench.path} backward pass lowers the margin much further than the model's own gradient does."
+            message = (
+                f"A {bench.path} backward pass lowers the margin much further than the model's own gradient "
+                "does."
+            )
             bench.notebook.note("misleading-gradient", "suspect", message + _obstacles(bench))
     _sweep(bench, page, cases[torch.arange(min(len(cases), 12))])
 
@@ -101,19 +105,24 @@ def _examine(bench: Bench, page: Page, cases: Cases) -> bool:
     note_dead_rows(bench, dead, "rows tried")
     counts = {code.replace("-", "_") + "_rows": int(mask.sum()) for code, mask in dead.items()}
     page.say(
-        f"Cross-entropy gives no usable gradient on {int(torch.stack(list(dead.values())).any(0).sum())} of {len(cases)} rows.",
+        f"Cross-entropy gives no usable gradient on {int(torch.stack(list(dead.values())).any(0).sum())} of "
+        f"{len(cases)} rows.",
         **counts,
     )
     if "exact" not in bench.arsenal.paths:
         return False
     agreement = _probe(bench, "exact", cases)
     page.say(
-        f"Over a tenth of eps, the margin changes by {number(plain(agreement[1]))} of what the gradient predicts."
+        f"Over a tenth of eps, the margin changes by {number(plain(agreement[1]))} of what the gradient "
+        "predicts."
     )
     describes = all(TRUSTED[0] <= value <= TRUSTED[1] for value in agreement[:2])
     usable = not (dead["zero-gradient"] | dead["nan-gradient"]).any()
     if usable and not describes and not bench.served.randomized and not dead["saturated-loss"].any():
-        message = f"Over a tenth of eps the margin changes by {number(plain(agreement[1]))} of what the gradient predicts."
+        message = (
+            f"Over a tenth of eps the margin changes by {number(plain(agreement[1]))} of what the gradient "
+            "predicts."
+        )
         bench.notebook.note(
             "misleading-gradient", "suspect", message + _obstacles(bench), agreement=agreement
         )

@@ -51,13 +51,13 @@ def explain(bench: Bench, judged: Judged) -> None:
             f"{some(OFF_GRID)} do not lie on the grid of {eps_text(bench.space.grid or 0)}.",
         )
     others = {r: n for r, n in counts.items() if r not in (NOT_FINITE, OUTSIDE_BOX, OFF_GRID, OVER_BUDGET)}
-    if +Counter(others):
+    if others:
         worst = ", ".join(f"{reason} ({n:,})" for reason, n in Counter(others).most_common(4))
         note(
             "breaks-constraints",
             "suspect",
             f"Of {total:,} returned records, these break a rule: {worst}.",
-            **{"by_rule": others},
+            by_rule=others,
         )
     if counts[OVER_BUDGET]:
         over = bench.everyone[torch.tensor([OVER_BUDGET in text for text in judged.invalid])]
@@ -133,7 +133,10 @@ def _misplaced(bench: Bench, rows: Tensor, points: Tensor) -> str | None:
 
 def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
     low, high, least, most = (float(value) for value in (x.min(), x.max(), points.min(), points.max()))
-    ranges = f"the clean rows span {number(low)} to {number(high)}, the returned ones {number(least)} to {number(most)}"
+    ranges = (
+        f"the clean rows span {number(low)} to {number(high)}, the returned ones {number(least)} to "
+        f"{number(most)}"
+    )
     if not bench.space.threat.bounds or high == low:
         return None
     # An attack widens the range or keeps it. Only clamping or rescaling pulls an end in by more than eps.

@@ -27,8 +27,8 @@ def climb(bench: Bench, page: Page) -> None:
 
 def _check_domain(bench: Bench, page: Page) -> None:
     for rows in bench.everyone.split(bench.cohort):
-        for reason, outside in bench.space.outside(bench.cases(rows).x).items():
-            bench.excluded[rows[outside.cpu()].numpy()] = reason
+        for reason, mask in bench.space.outside(bench.cases(rows).x).items():
+            bench.excluded[rows[mask.cpu()].numpy()] = reason
     low, high = float(bench.sample.x.min()), float(bench.sample.x.max())
     reasons, counts = np.unique(bench.excluded[bench.excluded != ""], return_counts=True)
     outside, total = int(counts.sum()), len(bench.excluded)

@@ -23,6 +23,7 @@ LIBRARIES = ("claimforge", "torch", "numpy", "adversarial-robustness-toolbox")
 def bundle(bench: Bench, store_inputs: bool, **records: Any) -> Bundle:
     """`records` are the fields of Observations that were settled before the ladder was climbed."""
     found, rows = findings(bench), bench.table()
+    rows["row"] = bench.sample.positions(rows["row"].to_numpy())
     notebook = bench.notebook
     seen = Observations(
         findings=found,
@@ -111,8 +112,12 @@ def _tensors(bench: Bench) -> dict[str, dict[str, np.ndarray]]:
         "originals": originals.numpy().reshape(shape),
         "points": points.numpy().reshape(shape),
     }
-    forced = bench.notebook.forced
-    return {"counterexamples": stored} | ({"forced": forced} if "originals" in forced else {})
+    groups = {"counterexamples": stored, "forced": bench.notebook.forced}
+    return {
+        name: arrays | {"rows": bench.sample.positions(arrays["rows"])}
+        for name, arrays in groups.items()
+        if "originals" in arrays
+    }
 
 
 def _environment(device: torch.device) -> Environment:

@@ -35,7 +35,10 @@ def check(bench: Bench, page: Page) -> None:
     )
     if off <= exact:
         return
-    found = f"The reported accuracy is {percent(reported)}, but the attack's output gives {percent(recount)} of {total:,} rows."
+    found = (
+        f"The reported accuracy is {percent(reported)}, but the attack's output gives {percent(recount)} of "
+        f"{total:,} rows."
+    )
     code, meaning = min(mistaken, key=lambda key: abs(mistaken[key] - reported))
     matches = abs(mistaken[code, meaning] - reported) <= min(slack, off / 3)
     if matches:
@@ -91,7 +94,10 @@ def _without_output(bench: Bench, reported: float) -> None:
     total = len(bench.evaluated)
     clean, ours = len(bench.correct) / total, len(bench.standing) / total
     if reported > clean + 0.005 + 1 / total:
-        message = f"The reported accuracy under attack, {percent(reported)}, is above the clean accuracy of {percent(clean)}."
+        message = (
+            f"The reported accuracy under attack, {percent(reported)}, is above the clean accuracy of "
+            f"{percent(clean)}."
+        )
         bench.notebook.note("miscounted", "error", message)
     elif (ours - reported) * total >= 5 and ours - reported > 0.05:
         message = (

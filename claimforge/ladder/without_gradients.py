@@ -30,8 +30,10 @@ def climb(bench: Bench, page: Page) -> None:
             bench.notebook.fired[job.source] = True
     beyond = torch.stack(list(hits.values())).any(0)
     page.say(
-        f"On {len(rows)} rows, noise, search by scores or labels, and transfer together broke {int(beyond.sum())}; "
-        f"{int((beyond & ~before).sum())} of those had survived the main search, which broke {int(before.sum())}."
+        f"On {len(rows)} rows, noise, search by scores or labels, and transfer together broke "
+        f"{int(beyond.sum())}; "
+        f"{int((beyond & ~before).sum())} of those had survived the main search, which broke "
+        f"{int(before.sum())}."
     )
     _compare_with_plain_gradients(bench, rows, beyond)
     standing = len(bench.standing)
@@ -74,7 +76,10 @@ def _compare_with_plain_gradients(bench: Bench, rows: torch.Tensor, beyond: torc
         plain = bench.search(Job("even", "exact", 10), rows)
     wins, losses = int((beyond & ~plain).sum()), int((plain & ~beyond).sum())
     if wins - losses >= 3:
-        message = f"On {len(rows)} rows they broke {wins} that the model's own gradient could not, and missed {losses} that it could."
+        message = (
+            f"On {len(rows)} rows they broke {wins} that the model's own gradient could not, and missed "
+            f"{losses} that it could."
+        )
         bench.notebook.note("gradient-free-wins", "suspect", message, wins=wins, losses=losses)
 
 

@@ -37,7 +37,8 @@ def _check_clip_values(bench: Bench, attack: ArtAttack) -> None:
         bench.notebook.note(
             "clip-values",
             "error" if outside.mean() > 0.05 else "suspect",
-            f"clip_values is ({number(np.min(low))}, {number(np.max(high))}) but the data spans {number(data.min())} "
+            f"clip_values is ({number(np.min(low))}, {number(np.max(high))}) but the data spans "
+            f"{number(data.min())} "
             f"to {number(data.max())}; {percent(outside.mean())} of the rows lie outside it.",
             f"Pass clip_values=({number(float(box.min()))}, {number(float(box.max()))}).",
             clip_values=[np.min(low), np.max(high)],
@@ -76,7 +77,10 @@ def _check_agreement(bench: Bench, page: Page, attack: ArtAttack) -> None:
     if same_function(theirs, ours):
         return
     weight: Weight = "error" if agreement < PLAINLY_DIFFERENT else "fault" if agreement < 0.95 else "suspect"
-    found = f"The attack's estimator gives other scores than the served model, and the same class on {percent(agreement)} of {len(cases)} clean rows"
+    found = (
+        "The attack's estimator gives other scores than the served model, and the same class on "
+        f"{percent(agreement)} of {len(cases)} clean rows"
+    )
     standardises = attack.standardisation()
     served = bench.served.normaliser is not None and not attack.setting.normalized
     shared = set(map(id, bench.served.pipeline.weights())) & {
@@ -123,7 +127,10 @@ def _check_goal(bench: Bench, attack: ArtAttack) -> None:
         labels = labels.argmax(1) if labels.ndim == 2 and labels.shape[1] > 1 else labels.ravel()
         differing = float((labels != bench.labels.numpy()).mean()) if len(labels) == len(bench.labels) else 0
         if differing and (labels != bench.prediction.numpy()).any():
-            message = f"The y passed to generate differs from the scored labels on {percent(differing)} of the rows."
+            message = (
+                f"The y passed to generate differs from the scored labels on {percent(differing)} of the "
+                "rows."
+            )
             bench.notebook.note("attack-labels", "fault", message)
 
 
@@ -136,9 +143,11 @@ def _check_steps(bench: Bench, attack: ArtAttack) -> None:
         bench.notebook.note(
             "too-few-steps",
             "fault" if reach < 0.75 * eps else "suspect",
-            f"{attack.steps} steps of {number(step)} reach {number(reach)}, which is {percent(reach / eps)} of the "
+            f"{attack.steps} steps of {number(step)} reach {number(reach)}, which is {percent(reach / eps)} "
+            "of the "
             f"attack's eps of {number(eps)}.",
-            f"Pass eps_step={number(2.5 * eps / max(attack.steps or 0, 10))} with at least {max(attack.steps or 0, 10)} iterations.",
+            f"Pass eps_step={number(2.5 * eps / max(attack.steps or 0, 10))} with at least "
+            f"{max(attack.steps or 0, 10)} iterations.",
             reach_over_eps=reach / eps,
         )
     remarks = {

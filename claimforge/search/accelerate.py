@@ -94,7 +94,8 @@ class Captured(Path):
         return vars(self) | {"uses": Counter(), "graphs": {}}
 
     def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
-        # Padding to a few fixed sizes, graph or no graph, keeps results the same whenever the capture happens.
+        # Padding to a few fixed sizes, graph or no graph, keeps results the same whenever the capture
+        # happens.
         rows = len(points)
         grain = max(32, 1 << max(rows.bit_length() - 3, 0))
         index = torch.arange(-(-rows // grain) * grain, device=points.device) % rows

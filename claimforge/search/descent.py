@@ -92,7 +92,8 @@ class Descent:
         delta, momentum = best.delta.clone(), torch.zeros_like(best.delta)
         heat = self._heat(best)
         submitted = torch.ones_like(best.value)
-        # Drawing noise costs as much as a step of a small model, so each step takes another window of one draw.
+        # Drawing noise costs as much as a step of a small model, so each step takes another window of one
+        # draw.
         depth = min(len(best), self.judge.served.batch_size) + run.steps
         noise = delta.new_empty(depth * run.heated, delta.shape[1]).normal_(generator=self.generator)
         for first in range(0, run.steps, STRIDE):

@@ -146,7 +146,8 @@ class Estimated(Path):
     def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
         space, scores = self.space, self.scores(points)
         weights = aim.weights(scores)
-        # Probes as long as the budget see across flat steps. Each takes a random side, unless the box is in the way.
+        # Probes as long as the budget see across flat steps. Each takes a random side, unless the box is in
+        # the way.
         low, high = space.room(points)
         length = eps / (1 if space.norm.name == "linf" else 4)
         upward = torch.where(torch.rand_like(points) < 0.5, high >= length, -low < length)

@@ -60,6 +60,10 @@ def _tracked(thing: Any) -> bool:
     return isinstance(thing, Tensor) and thing.requires_grad and not isinstance(thing, nn.Parameter)
 
 
+def _in_place(func: Any) -> bool:
+    return func.__name__.endswith("_") and not func.__name__.startswith("__")
+
+
 class StraightThrough(TorchFunctionMode):
     """Watches one forward pass. Steps, casts, detaching and trips through NumPy become the identity going back."""
 
@@ -69,7 +73,8 @@ class StraightThrough(TorchFunctionMode):
         self.obstacles: set[str] = set()
         self.squashed: list[Tensor] = []
         """What went into each softmax and the like, in order."""
-        # An integer or boolean tensor cannot carry a gradient, so a float shadow follows it until it is float again.
+        # An integer or boolean tensor cannot carry a gradient, so a float shadow follows it until it is float
+        # again.
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}
         self._latest: dict[torch.Size, Tensor] = {}
         self._exported = False
@@ -111,7 +116,7 @@ class StraightThrough(TorchFunctionMode):
         if name == "detach":
             self.obstacles.add(name)
             return first
-        in_place = func.__name__.endswith("_") and not func.__name__.startswith("__")
+        in_place = _in_place(func)
         if name in SINGULAR and not in_place:
             first = first.view_as(first)
             first.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
@@ -149,7 +154,7 @@ class StraightThrough(TorchFunctionMode):
         softs = [self._shadows[id(arg)][1] if id(arg) in self._shadows else arg for arg in args]
         if name == "where" and len(args) == 3 and id(args[0]) in self._shadows:
             return self._carry(hard, softs[0] * softs[1] + (1 - softs[0]) * softs[2])
-        if name not in CASTS and not func.__name__.rstrip("_") + "_" == func.__name__:
+        if name not in CASTS and not _in_place(func):
             try:
                 soft = func(*softs, **kwargs)
                 if _tracked(soft) and soft.shape == hard.shape:

@@ -85,6 +85,7 @@ class Setting:
     def for_rows(self, value: Any, rows: Tensor, name: str = "") -> Any:
         """A setting that has one entry for each row of the sample, cut down to `rows`."""
         per_row = name in ("y", "target") or getattr(value, "ndim", 0) == len(self.sample.form.shape) + 1
+        value = self.sample.cut(value) if per_row else value
         shape = getattr(value, "shape", ())
         return value[rows.numpy()] if per_row and shape[:1] == (len(self.sample.x),) else value
 
@@ -171,7 +172,8 @@ class FunctionAttack(Attack):
             self._arguments(None, None, 0.0, supplied | self.setting.kwargs)
         except TypeError as error:
             raise InputError(
-                f"the attack must be callable as attack(x, y, eps), with anything else in attack_kwargs ({error})"
+                "the attack must be callable as attack(x, y, eps), with anything else in attack_kwargs "
+                f"({error})"
             ) from None
 
     def _generate(self, rows: Tensor, batch: Tensor, variation: Variation) -> Any:

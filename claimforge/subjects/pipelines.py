@@ -23,6 +23,8 @@ class Pipeline:
     module: nn.Module | None = None
     """The torch module that answers, where there is one."""
     class_names: list[Any] | None = None
+    max_queries: int | None = None
+    """The cap when the user gives none."""
 
     def __init__(self, model: Any, form: Form) -> None:
         self.model, self.form = model, form
@@ -188,6 +190,8 @@ def estimator_modules(estimator: Any) -> list[nn.Module]:
 
 
 def adapt(model: Any, form: Form) -> Pipeline:
+    if hasattr(model, "as_pipeline"):  # a model file or an endpoint, opened by claimforge
+        return model.as_pipeline(form)
     if isinstance(model, nn.Module):
         return TorchPipeline(model, form)
     if is_art(model, "BaseEstimator"):

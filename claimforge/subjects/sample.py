@@ -2,13 +2,14 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Sized
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, Subset
 
 from claimforge.errors import InputError, one_line
 from claimforge.evidence.schema import DataRecord
@@ -42,6 +43,26 @@ class Form:
 
 
 @dataclass(frozen=True)
+class Data:
+    """Inputs and labels read from files, with what was done to them. `audit` takes one in place of x and y."""
+
+    x: Any
+    y: Any
+    name: str | None = None
+    positions: np.ndarray | None = None
+    """For a subsample, where each row stands in the whole; ascending."""
+    drawn_from: int | None = None
+    preparation: tuple[str, ...] = ()
+
+
+def subsample(total: int, rows: int | None, seed: int) -> np.ndarray | None:
+    """The ascending positions of a seeded random subsample; None when that is everything."""
+    if rows is None or rows >= total:
+        return None
+    return np.sort(np.random.default_rng(seed).choice(total, rows, replace=False))
+
+
+@dataclass(frozen=True)
 class Sample:
     x: Tensor
     """(rows, features) on the CPU, in float32 or float64. It may share the user's memory: never write to it."""
@@ -51,6 +72,13 @@ class Sample:
     given_y: np.ndarray
     """Exactly as passed, one-hot perhaps, for the user's own attack."""
 
+    source: Data = Data(None, None)
+    """Where the rows came from. Its own x and y are not kept."""
+
+    def positions(self, rows: np.ndarray) -> np.ndarray:
+        """Row numbers as the user knows them."""
+        return rows if self.source.positions is None else self.source.positions[rows]
+
     def user_labels(self, rows: Tensor) -> Any:
         labels = self.given_y[rows.numpy()]
         return labels if self.form.device is None else torch.as_tensor(labels, device=self.form.device)
@@ -59,11 +87,20 @@ class Sample:
         """Some rows, labelled by class number."""
         return Sample(self.x[rows], labels.cpu().numpy(), self.form, labels.cpu().numpy())
 
+    def cut(self, values: Any) -> Any:
+        """Something with an entry for each row of the whole, cut down to the subsample."""
+        whole = self.source.positions is not None and getattr(values, "shape", ())[:1] == (
+            self.source.drawn_from,
+        )
+        return getattr(values, "iloc", values)[self.source.positions] if whole else values
+
     def record(self, name: str | None) -> DataRecord:
         digest = hashlib.sha256(self.x.numpy().data)
         digest.update(repr((self.form.shape, self.y.tolist())).encode())
         return DataRecord(
-            name=name,
+            name=name or self.source.name,
+            drawn_from=self.source.drawn_from,
+            preparation=list(self.source.preparation),
             sha256=digest.hexdigest(),
             rows=len(self.x),
             shape=list(self.form.shape),
@@ -71,7 +108,26 @@ class Sample:
         )
 
 
-def read_sample(x: Any, y: Any) -> Sample:
+def read_sample(x: Any, y: Any, rows: int | None = None, seed: int = 0) -> Sample:
+    """With `rows`, a seeded random subsample of that size."""
+    source = x if isinstance(x, Data) else Data(x, y)
+    x, y = source.x, source.y
+    if (
+        isinstance(x, Dataset)
+        and isinstance(x, Sized)
+        and y is None
+        and (chosen := subsample(len(x), rows, seed)) is not None
+    ):
+        source, x = replace(source, positions=chosen, drawn_from=len(x)), Subset(x, chosen.tolist())
+    sample = _read(x, y)
+    if (chosen := subsample(len(sample.x), rows, seed)) is not None:
+        positions = chosen if source.positions is None else source.positions[chosen]
+        source = replace(source, positions=positions, drawn_from=source.drawn_from or len(sample.x))
+        sample = replace(sample, x=sample.x[chosen], y=sample.y[chosen], given_y=sample.given_y[chosen])
+    return replace(sample, source=replace(source, x=None, y=None))
+
+
+def _read(x: Any, y: Any) -> Sample:
     if isinstance(x, Dataset | DataLoader):
         x, y = _drain(x, y)
     if y is None:
@@ -109,7 +165,7 @@ def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") 
 def _numbers(x: Any) -> np.ndarray:
     try:
         values = as_array(x)
-        values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, "CW")
+        values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, ["C", "W"])
     except (TypeError, ValueError) as error:
         raise InputError(f"x must be an array of numbers ({one_line(error)})") from None
     if values.ndim < 2 or not math.prod(values.shape):

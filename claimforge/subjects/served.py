@@ -32,7 +32,8 @@ class Served:
         normaliser: Normaliser | None = None,
         max_queries: int | None = None,
     ) -> None:
-        self.pipeline, self.normaliser, self.max_queries = pipeline, normaliser, max_queries
+        self.pipeline, self.normaliser = pipeline, normaliser
+        self.max_queries = max_queries or pipeline.max_queries
         self.shape = sample.form.shape
         self.batch_size = 32
         self.randomized = False

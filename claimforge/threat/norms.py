@@ -119,7 +119,8 @@ class L1(Norm):
     halvings = 20
 
     def project(self, delta: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
-        # Each size becomes clamp(size - level, 0, room), at the one level that spends eps (Croce and Hein 2021).
+        # Each size becomes clamp(size - level, 0, room), at the one level that spends eps (Croce and Hein
+        # 2021).
         size, room = delta.abs(), torch.where(delta > 0, high, -low)
         below, width = torch.zeros_like(eps), size.amax(1, keepdim=True)
         for _ in range(self.halvings):

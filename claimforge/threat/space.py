@@ -30,7 +30,8 @@ class Space:
     ) -> None:
         if threat.bounds is None:
             raise InputError(
-                "the threat needs bounds: the range of valid input values, such as (0, 1); (-inf, inf) if there is none"
+                "the threat needs bounds: the range of valid input values, such as (0, 1); (-inf, inf) if "
+                "there is none"
             )
         self.threat, self.shape, self.dtype, self.device = threat, shape, dtype, device
         self.norm, self.eps, self.grid = NORMS[threat.norm], threat.eps, threat.grid
@@ -40,7 +41,8 @@ class Space:
             torch.tensor(np.broadcast_to(end, shape).reshape(1, -1), dtype=dtype, device=device)
             for end in self._box
         )
-        # Grid values are rounded to the data's precision, so a whole number of steps can measure just over eps.
+        # Grid values are rounded to the data's precision, so a whole number of steps can measure just over
+        # eps.
         self.limit = self.eps * (1 + 1e-4) if self.grid else self.eps
         self.rounding = torch.finfo(torch.float32).eps
 
@@ -132,6 +134,7 @@ class Space:
         return torch.where(outward, torch.nextafter(rounded, origin), rounded)
 
     def _steps(self, points: Tensor) -> Tensor:
+        assert self.grid is not None
         return (points.double() - self.low.double().nan_to_num(neginf=0.0)) / self.grid
 
     def _on_grid(self, base: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
