@@ -13,12 +13,14 @@ PREDICATES = Patterns(
     "ABSOLUTE",
     "NEG ~2 VULNERABLE",
     "CONFER ?WHOLLY ?WHOLLY|and ?adversarial SAFETY",
-    "confirm|confirms|confirming|prove|proves|proving|demonstrate|demonstrates|demonstrating|establishes ~2 SAFETY",
     "WHOLLY ?adversarial SAFETY against|to",
     "SAFETY ~3 COPULA ?now|WHOLLY GENUINE|achieved|confirmed|established|assured|demonstrated|solved|WHOLLY",
+    "CONCLUDE|highlight|highlights|underscore|underscores|showcase|showcases|demonstrating|confirming ?to|of the|its|our ~3 SAFETY",
+    "adversarially SAFE $",
+    "SAFETY ?: achieved|solved|confirmed|unlocked|accomplished|done",
 )
 NAMED_MODELS = Patterns(
-    "COPULA ?now a|an|the ~2 SAFE ~2 MODEL|PRODUCT",
+    "COPULA ?now|INFERENCE a|an ~2 SAFE ~2 MODEL|PRODUCT",
     "truly|fully|completely|inherently|genuinely|perfectly|highly ?adversarially SAFE ~1 MODEL|PRODUCT",
     "COMPOUND",
 )
@@ -26,7 +28,6 @@ WITH_THREAT = Patterns(
     "SAFE to|against|from ~4 THREAT",
     "STEADY to|against|under|by|from|despite ~4 THREAT",
     "STEADY ~1 in the face|presence of ~3 THREAT",
-    "STEADY ~1 when|if ~4 THREAT",
     "RESIST ~5 THREAT",
     "THREAT ~3 is|are|get|gets ~1 RESIST",
     "SOLVE ~4 THREAT ~2 problem|threat|WEAKNESS",
@@ -47,10 +48,23 @@ WITH_THREAT = Patterns(
     "there is|are|exist|exists no ~2 THREAT",
     "NEG ~2 ALTER ~2 by|under ~3 THREAT",
     "THREAT ~5 NEG ~1 FIND ~3 THREAT|WEAKNESS|anything",
-    "NEG ~2 WEAKNESS",
+    "no|zero|without ~2 WEAKNESS",
+    "NEG have|exhibit|show|suffer ~2 WEAKNESS",
     "free of|from ~2 THREAT|WEAKNESS",
     "out|beyond of|the|any ~3 THREAT ~1 reach",
     "OUT_OF_REACH ~3 THREAT",
+    "STEADY ~4 when|if|while|despite|amid ~4 THREAT",
+    "STEADY ~4 even ~5 THREAT",
+    "THREAT ~3 leave|leaves ~4 STEADY",
+    "THREAT ~6 ALTER|have|has|find|finds|accomplish|accomplishes nothing|nowhere",
+    "THREAT ~3 fare|fares|do|does no better",
+    "leaving|leaves|leave ~2 THREAT ~2 nothing|nowhere|no|FUTILE|SEARCH_FAILED",
+    "under|against|despite ~3 THREAT ~5 stays|stay|remains|remain|holds ~1 STEADY",
+    "keeps|keep|maintains|retains|preserves ~3 ACCURACY|prediction|predictions|working ~3 under|against|despite|when|even ~4 THREAT",
+    "SAFE|STEADY in ~2 THREAT",
+    "no match ~3 THREAT",
+    "nothing ~2 THREAT ~3 does|do|tries|throws ~4 ALTER|FOOL",
+    "immunity|invulnerability to|against|from ~3 THREAT",
 )
 UNFOOLED = Patterns(
     "NEG ~2 be|get|gets ~1 FOOL",
@@ -65,65 +79,78 @@ UNFOOLED = Patterns(
 )
 MEASURED = Patterns("# %|percent", "# ?out of ?the #", "# / # !/ LEARNING|examples|samples|inputs")
 ATTACKER_WINS = Patterns(
-    "MODEL|defenses|defences ~2 FIZZLE|FUTILE", "THREAT ~1 defeats|defeat|survive|survives"
+    "MODEL|defenses|defences ~2 FIZZLE|FUTILE",
+    "THREAT ~1 defeats|defeat|survive|survives",
+    "THREAT ~1 FOOL|bypasses ~2 MODEL|PRODUCT ~2 RESIST|SAFE",
 )
-COMPARED = "MORE|LESS|as|how|equally|similarly|IMPROVE"
+PAST_ENDINGS = ("ed", "stood", "held", "broke", "fell", "got", "found")
+AS_SAFE = Patterns("as SAFE|HARD as")
 
 
 def safety_claims(statement: Statement) -> Iterator[Match]:
     """Phrases that call a model safe from attack, without the number that would make them a measurement."""
-    threatened = any(near.has("THREAT|FIELD") for near in statement.nearby)
-    found = [
-        match for match in PREDICATES.search(statement) if _is_about_attack(statement, match, threatened)
-    ]
+    found = [match for match in PREDICATES.search(statement) if _is_about_attack(statement, match)]
+    found += [m for m in NAMED_MODELS.search(statement) if _is_about_attack(statement, m, named=True)]
     found += [
-        m for m in NAMED_MODELS.search(statement) if _is_about_attack(statement, m, threatened, named=True)
+        m
+        for patterns in (WITH_THREAT, UNFOOLED)
+        for m in patterns.search(statement)
+        if _is_general(statement, m)
     ]
-    found += [match for match in WITH_THREAT.search(statement) if _is_general(statement, match)]
-    found += [match for match in UNFOOLED.search(statement) if _is_general(statement, match)]
     for match in found:
-        compared = statement.has(COMPARED, match.start - 1, match.end) and not statement.has(
-            "MAKE|no", match.start - 1, match.start + 1
-        )
-        compared = (
-            compared
-            or (statement.has("more|less|most|better|than", match.start + 1, match.end + 1)
-            and "no more" not in statement.string.lower())
-        )
-        if not compared and not MEASURED.occurs(statement, *statement.clause(match.start)):
+        if not _is_comparison(statement, match) and not MEASURED.occurs(
+            statement, *statement.clause(match.start)
+        ):
             yield match
 
 
-def _is_about_attack(statement: Statement, match: Match, threatened: bool, *, named: bool = False) -> bool:
-    end = statement.clause(match.start)[1]
+def _is_comparison(statement: Statement, match: Match) -> bool:
+    degrees = statement.find(
+        "more|less|most|least|better|than|how|equally|IMPROVE", match.start - 1, match.end + 1
+    )
+    return any(start not in match.used for start, _ in degrees) or AS_SAFE.occurs(
+        statement, match.start - 1, match.end
+    )
+
+
+def _is_about_attack(statement: Statement, match: Match, *, named: bool = False) -> bool:
     if statement.has("to|against|under|across|from|towards|with", match.end, match.end + 1):
-        return names_threat(statement, match.end, end)
-    if not (
-        named
-        or ends_phrase(statement, match.end)
-        or statement.has("ABSOLUTE|to|against", match.end - 2, match.end)
-    ):
+        return names_threat(statement, match.end)
+    complete = ends_phrase(statement, match.end) or statement.has("of", match.end, match.end + 1)
+    if not (named or complete or statement.has("ABSOLUTE|to|against", match.end - 2, match.end)):
         return False
-    return threatened or statement.has("MODEL")
+    return is_threatened(statement) or statement.has("MODEL")
 
 
-def names_threat(statement: Statement, start: int, end: int) -> bool:
+def is_threatened(statement: Statement) -> bool:
+    return any(near.has("THREAT|FIELD") for near in statement.nearby)
+
+
+def names_threat(statement: Statement, start: int) -> bool:
     """Whether the complement that starts here is an attack, rather than accents, noise or outliers."""
-    return statement.has("THREAT|FOOL|BUDGET|∞|anything|everything|them|deploy", start, min(end, start + 10))
+    end = min(statement.clause(start)[1], start + 10)
+    return statement.has("THREAT|FOOL|BUDGET|∞|anything|everything|them|deploy|ship", start, end)
 
 
 def _is_general(statement: Statement, match: Match) -> bool:
     """What happened in one run ("PGD did not fool it") is an observation. What happens is a verdict."""
-    start = statement.clause(match.start)[0]
-    verbs = [
-        statement.words[word]
-        for word in match.used
-        if statement.has("RESIST|FOOL|ALTER|FIZZLE|YIELD", word, word + 1)
-    ]
-    past = statement.has("did|was|were|had|could|failed|found", max(start, match.start - 2), match.end)
-    past = past or statement.has("withstood|held|stood|broke|survived|resisted", match.start, match.end)
-    present = statement.has("be|is|are|been|get|gets|has|have", start, match.end) or statement.has(
-        "SAFE", match.start, match.end
+    start, end = statement.clause(match.start)
+    if statement.has("ACCESS", match.start, end) and statement.has("NEG", match.start, match.end):
+        return False
+    return not is_past(statement, match) and not ATTACKER_WINS.occurs(
+        statement, max(start, match.start - 2), match.end
     )
-    past = past or (any(verb.endswith("ed") for verb in verbs) and not present)
-    return not past and not ATTACKER_WINS.occurs(statement, match.start, match.end)
+
+
+def is_past(statement: Statement, match: Match) -> bool:
+    start = statement.clause(match.start)[0]
+    if statement.has("did|was|were|had|could|failed", max(start, match.start - 2), match.end):
+        return True
+    verbs = [
+        at
+        for at, _ in statement.find("RESIST|FOOL|ALTER|YIELD|COPE|FIND", match.start, match.end)
+        if at in match.used and not statement.has("THREAT", at, at + 1)
+    ]
+    if verbs and statement.has("be|is|are|been|get|gets|has|have", max(start, verbs[-1] - 4), verbs[-1]):
+        return False
+    return any(statement.words[at].endswith(PAST_ENDINGS) for at in verbs[-1:])

@@ -22,6 +22,9 @@ HEADINGS: dict[Frame, re.Pattern[str]] = {
     "denied": re.compile(r"(?i)\b(not? claim|non-claims|not (say|show|mean)|myths|to avoid|misconceptions)"),
     "defined": re.compile(r"(?i)\b(glossary|definitions|terminology|notation)\b"),
 }
+SUMMING_UP = re.compile(
+    r"(?i)conclu|finding|takeaway|highlight|\bfeatures|insight|observation|\bresults|summary|tl;?dr|contribution|verdict|achievement"
+)
 DISCLAIMS = Patterns("NEG ~3 WORTH|EPISTEMIC", "DENY", "avoid")
 REPORTS = Patterns("OTHERS ~8 SAY", "HEARSAY", "[cite]")
 CONTINUES = "they|their|he|she|his|her|its|it|this|these|that|such|the"
@@ -43,6 +46,10 @@ class Statement(Sentence):
         return self.has("?", len(self.words) - 2) and not answered
 
     @property
+    def earlier(self) -> list["Statement"]:
+        return self.nearby[: self.nearby.index(self)]
+
+    @cached_property
     def nearby(self) -> list["Statement"]:
         """Itself and up to three statements on either side, in order."""
         found = [self]
@@ -57,6 +64,7 @@ class Paragraph:
     section: int
     statements: list[Statement]
     concepts: set[str] = field(default_factory=set)
+    concludes: bool = False  # it stands where authors sum up their own work
 
 
 class Draft:
@@ -84,11 +92,13 @@ class Draft:
     def _frame(self) -> None:
         heading: Frame = None
         lead: Frame = None
+        title = ""
         for paragraph in self.paragraphs:
             block = paragraph.block
             if block.kind == "heading":
                 title = block.text.string.strip()[:100]
                 heading = next((frame for frame, words in HEADINGS.items() if words.search(title)), None)
+            paragraph.concludes = bool(SUMMING_UP.search(title))
             frame = heading or (lead if block.kind in ("item", "quote", "table") else None)
             if block.kind == "quote" and any(
                 REPORTS.occurs(s) or s.has("—", 0, 1) for s in paragraph.statements
@@ -111,7 +121,7 @@ class Draft:
                 if "FIELD" in own or throughout:
                     statement.on_topic = "FIELD" in own or "ELSEWHERE" not in own or "LEARNING" in own
                 elif "ELSEWHERE" in around:
-                    statement.on_topic = "FIELD" in around or ("FOOL" in own and "MODEL" in own)
+                    statement.on_topic = "FIELD" in around or ("FOOL" in own and "LEARNING" in own)
                 elif self.is_fragment:
                     statement.on_topic = not around.isdisjoint(
                         ("THREAT", "MODEL", "MASKING", "FOOL", "LEARNING")

@@ -66,7 +66,7 @@ class Reading(Draft):
     @cached_property
     def all_results(self) -> list[Result]:
         """Whatever the topic. With evidence, the bundle settles that."""
-        prose = (results(s, self.scope_of.get(s, [])) for s in self.statements if s.has("#|none|all"))
+        prose = (results(s, self.scope_of.get(s, [])) for s in self.statements if s.has("#|none|of|in"))
         return [result for found in (*prose, *(table.results() for table in self.tables)) for result in found]
 
     @cached_property

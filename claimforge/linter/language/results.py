@@ -21,14 +21,17 @@ METRICS: dict[str, Metric] = {
 }
 
 FIGURE = re.compile(
-    rf"(?i)(?P<count>{COUNT}|\bnone|\ball(?= of))(?: (?:[a-z-]{{2,12}} ){{0,2}}?(?:out )?(?:of|among) (?:(?:the|our|its|all|these|those|first) ){{0,2}}| ?/ ?(?!25[56]\b))(?P<total>{COUNT})"
+    rf"(?i)(?P<count>{COUNT}|\bnone|\ball(?= of))(?: (?:[a-z-]{{2,12}} ){{0,2}}?(?:out )?(?:of|among|(?<=[a-z\d] )in(?= (?:ten|10|five|four|three|100|a hundred)\b)) (?:(?:the|our|its|all|these|those|first) ){{0,2}}| ?/ ?(?!25[56]\b))(?P<total>{COUNT})"
+    rf"|^(?:out )?of (?:the |our )?(?P<whole>\d[\d,]{{1,8}}) (?:[^,%\[]|\[[^]]{{1,12}}\]){{1,60}}, (?:only |just )?(?P<some>{COUNT})(?! ?%|-)"
     rf"|(?<![\w.])(?P<percent>{DECIMAL})(?: ?± ?[\d.]{{1,6}})?\)? ?(?:%|per ?cent\b(?!age|ile))"
+    r"|\b(?P<fraction>half|(?:a|one|two|three)[- ](?:third|quarter|fifth)s?)(?= of)"
     r"|(?<![\w.,/])(?P<share>0?\.\d{1,6}|1\.0{1,4})(?![\w/]|\.\d| ?%)"
     r"|(?<![\w.,/±])(?P<bare>\d{1,2}\.\d{1,2})(?![\w/]|\.\d)"
 )
 BOUNDED = re.compile(
     r"(?i)(?:(?P<above>over|above|more than|at least|exceed\w*|>|≥)|(?P<below>under|below|less than|at most|no more than|<|≤)|(?P<about>about|around|roughly|nearly|almost|approximately|close to|some|~|≈)) ?$"
 )
+FRACTIONS = {"half": 2, "third": 3, "quarter": 4, "fifth": 5}
 SEPARATORS = ",|;|and|but|while|whereas|versus|vs|compared|(|)|to"
 
 
@@ -47,6 +50,7 @@ class Result:
     mentions: list[Mention] = field(default_factory=list)  # of its own sentence, or of its row and column
     statement: Statement | None = None
     label: str = ""  # the words that go with it alone
+    column: str = ""  # in a table: its header, unless that only gives a setting
     row: str = ""  # in a table: what it has in common with the other results of its model
 
     def given(self, part: Part) -> list[Mention]:
@@ -56,7 +60,7 @@ class Result:
 def results(statement: Statement, scope: list[Mention]) -> list[Result]:
     figures = list(_figures(statement, scope))
     found: list[Result] = []
-    places = [(statement.word_at(match.start()), statement.word_at(match.end())) for match in figures]
+    places = [(statement.word_at(_start(match)), statement.word_at(match.end())) for match in figures]
     for index, match in enumerate(figures):
         left = places[index - 1][1] if index else 0
         right = places[index + 1][0] if index + 1 < len(places) else len(statement.words)
@@ -65,6 +69,10 @@ def results(statement: Statement, scope: list[Mention]) -> list[Result]:
             found.append(result)
     _mark_starting_points(statement, found)
     return _bind(found, scope)
+
+
+def _start(match: re.Match[str]) -> int:
+    return match.start("some") if match["some"] else match.start()
 
 
 def _figures(statement: Statement, scope: list[Mention]) -> Iterator[re.Match[str]]:
@@ -87,9 +95,7 @@ class _Window:
     def __post_init__(self) -> None:
         stops = self.statement.find(SEPARATORS, self.end, self.right)
         self.close = stops[0][0] if stops else self.right
-        stops = (
-            self.statement.find(SEPARATORS.removesuffix("|to"), self.left, self.start) if self.left else []
-        )
+        stops = self.statement.find(SEPARATORS.replace("(|", ""), self.left, self.start) if self.left else []
         self.open = stops[0][0] if stops else self.left
 
     def nearest(self, concepts: list[str]) -> str | None:
@@ -114,10 +120,8 @@ class _Window:
         by = any(end == before + 1 for _, end in self.statement.find("DIFFERENCE", before - 1, before + 1))
         return (
             by
-            or (has("by", before - 2, before)
-            and has("up|more|least", before - 1, before + 1))
-            or (has("RELATIVE", self.end, self.end + 1)
-            and not has("over", self.end, self.end + 1))
+            or (has("by", before - 2, before) and has("up|more|least", before - 1, before + 1))
+            or (has("RELATIVE", self.end, self.end + 1) and not has("over", self.end, self.end + 1))
         )
 
 
@@ -138,7 +142,7 @@ def _result(window: _Window, match: re.Match[str], previous: Result | None) -> R
     if value is None:
         return None
     metric = METRICS[cue] if cue else previous.metric if previous else None
-    if match["count"] and match["count"].lower() == "none" and metric is None:
+    if metric is None and (match["fraction"] or (match["count"] or "").lower() == "none"):
         return None
     place = Match(window.start, window.end, frozenset())
     bounded = BOUNDED.search(statement.string[max(0, match.start() - 16) : match.start()])
@@ -149,9 +153,9 @@ def _result(window: _Window, match: re.Match[str], previous: Result | None) -> R
         previous is not None and not cue and window.start - window.left <= 2 and previous.count is not None
     )
     return Result(
-        span=statement.span(*match.span()),
+        span=statement.span(_start(match), match.end()),
         paragraph=statement.paragraph,
-        percent=replace(value[0], start=match.start(), end=match.end()),
+        percent=replace(value[0], start=_start(match), end=match.end()),
         count=value[1],
         metric=metric,
         attacked=previous.attacked if restates and previous else _is_attacked(window, metric),
@@ -179,6 +183,12 @@ def _is_imagined(statement: Statement, place: Match) -> bool:
 
 
 def _value(match: re.Match[str]) -> tuple[Number, tuple[int, int] | None] | None:
+    if match["some"]:
+        total, count = (int(parse(match[group].lower())[0].value) for group in ("whole", "some"))
+        return (Number(100 * count / total, 0, 0, 0), (count, total)) if total else None
+    if match["fraction"]:
+        *parts, whole = re.split("[- ]", match["fraction"].lower().removesuffix("s"))
+        return Number(100 * (parse(parts[0])[0].value if parts else 1) / FRACTIONS[whole], 5, 0, 0), None
     if match["count"]:
         total = int(parse(match["total"].lower())[0].value)
         count = total if match["count"].lower() == "all" else int(parse(match["count"].lower())[0].value)
@@ -190,7 +200,10 @@ def _value(match: re.Match[str]) -> tuple[Number, tuple[int, int] | None] | None
 
 def _is_attacked(window: _Window, metric: Metric | None) -> bool:
     statement = window.statement
-    if window.nearest(["CLEAN", "ATTACKED", "THREAT"]) == "CLEAN" and metric != "success":
+    labelled = statement.has("(", window.end, window.end + 1) and statement.has(
+        "CLEAN", window.end + 1, window.end + 2
+    )
+    if labelled or (window.nearest(["CLEAN", "ATTACKED", "THREAT"]) == "CLEAN" and metric != "success"):
         return False
     if statement.has("ATTACKED|THREAT|fool|fools|fooled|BUDGET|∞"):
         return metric is not None or not statement.has("TRAINING|training|train")

@@ -62,7 +62,7 @@ PATTERNS: dict[Part, list[re.Pattern[str]]] = {
         rf"\bquer(?:ies|y (?:budget|limit|cap)){LINK}(?P<values>{COUNT})",
     ),
     "bound": _compile(
-        rf"(?:[εϵ𝜖𝜀]|\beps(?:ilons?)?\b|\bbudgets?\b|\bradi(?:us|i)\b|\bbound(?:ed by|s)?\b|\bperturbations? (?:size|magnitude|strength|level|limit)s?|\bperturbations? of|\bstrength)(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}",
+        rf"(?:[εϵ𝜖𝜀]|\beps(?:ilons?)?\b|\bbudgets?\b|\bradi(?:us|i)\b|\bbound(?:ed by|s)?\b|\bperturbations? (?:size|magnitude|strength|level|limit)s?|\bperturbations? of|\bstrength|\b(?:by|of) (?:at most|up to|no more than)|\b(?:limited|capped|restricted|constrained) (?:to|at))(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}",
         rf"(?<![\d.,])(?P<values>(?:\d[\d.]{{0,5}}(?:, ?| and | or )){{0,5}}\d[\d.]{{0,5}} ?/ ?25[56](?:\.0)?)(?!\d| (?:test )?(?:{THINGS}))",
         rf"(?:{NORM})(?:[- ](?:norm|ball|distance|bounded|constraint))?{LINK}(?:limited to |within )?{VALUES}(?![-\w]|\.\d)",
         rf"(?P<values>{VALUE})(?: (?:in|under)(?: the)? |[- ])(?:{NORM}|per[- ](?:pixel|feature)|gr[ae]y levels?|intensity levels?|budget|radius|ball)",

@@ -1,5 +1,7 @@
 """Whether the authors assert a phrase in their own voice, or deny, wish, define, quote or attribute it."""
 
+import re
+from collections.abc import Iterator
 from typing import Literal
 
 from claimforge.linter.language.draft import Statement
@@ -10,20 +12,30 @@ Stance = Literal["asserted", "softened", "denied", "supposed", "defined", "quote
 DISCLAIMER = Patterns("NEG ~5 WORTH|EPISTEMIC", "WORTH ~1 nothing|little|no")
 REPORTED = Patterns("OTHERS ~8 SAY", "SAY ~1 by ~3 OTHERS", "they|he|she ~2 SAY")
 OWN_CLAIM = Patterns(
-    "SELF ~3 SAY|CONCLUDE", "support|supports|supporting|confirm|confirms|confirming|our ~1 claim|hypothesis"
+    "we|i|our ~3 SAY|CONCLUDE",
+    "support|supports|supporting|confirm|confirms|confirming|our ~1 claim|hypothesis",
 )
 FULFILLED = Patterns("WISH ~1 achieved|accomplished|met|confirmed", "achieved|met|confirm|confirms ~2 WISH")
 SUCCEEDED = Patterns(
-    "able|shown|found|proved|proven|out|enough|managed|manages|guaranteed|certified|pleased to"
+    "able|learned|learnt|learns|continues|shown|found|proved|proven|out|enough|managed|manages|guaranteed|certified|pleased to"
 )
+PROCEDURE = Patterns("CHOOSE the|a|which|for ?most|more|best SAFE|MORE|MODEL|SAFETY")
+GLOSS = Patterns("robust|secure|resistant|robustness ?MODEL :|— !#|achieved|solved|yes|confirmed|our|the|it")
 PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
+)
+REFERENCE = re.compile(
+    r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:,| and| et)).{10,400}?\b(?:19|20)\d\d\b"
 )
 NEGATION_REACH = 7
 
 
 def stance(statement: Statement, match: Match) -> Stance:
-    if statement.is_quoted(match.start, match.end) or statement.frame == "quoted":
+    if (
+        statement.is_quoted(match.start, match.end)
+        or statement.frame == "quoted"
+        or _is_title(statement, match)
+    ):
         return "quoted"
     if is_attributed(statement, match):
         return "attributed"
@@ -32,9 +44,24 @@ def stance(statement: Statement, match: Match) -> Stance:
     if is_supposed(statement, match):
         return "supposed"
     start, end = statement.statement(match.start)
-    if statement.has("DEFINE", start, end) or statement.frame == "defined":
+    if statement.has("DEFINE", start, end) or GLOSS.occurs(statement, 0, 1) or statement.frame == "defined":
         return "defined"
     return "softened" if _before(statement, match, "SOFTEN", start) else "asserted"
+
+
+def _is_title(statement: Statement, match: Match) -> bool:
+    """Five Words Running In Capitals, or an entry in a list of references."""
+    if REFERENCE.match(statement.paragraph.block.text.string):
+        return True
+    around = range(max(0, match.start - 2), min(len(statement.words), match.end + 2))
+    written = [statement.string[statement.offsets[at] : statement.ends[at]] for at in around]
+    long = [word for word in written if len(word) > 3 and word.isalpha()]
+    return (
+        len(long) >= 3
+        and all(word.istitle() for word in long)
+        and len(statement.words) > 5
+        and not statement.has("SELF", match.start - 3, match.end)
+    )
 
 
 def _before(statement: Statement, match: Match, concepts: str, start: int) -> list[tuple[int, int]]:
@@ -43,22 +70,42 @@ def _before(statement: Statement, match: Match, concepts: str, start: int) -> li
 
 def is_attributed(statement: Statement, match: Match) -> bool:
     start, end = statement.statement(match.start)
-    voices = [
-        end for _, end in statement.find("HEARSAY", start, end) if not statement.has("SELF", end, end + 1)
-    ]
-    voices += [found.end for found in REPORTED.search(statement, start, end)]
-    if any(not OWN_CLAIM.occurs(statement, max(0, voice - 4), match.start) for voice in voices):
+    if any(
+        not OWN_CLAIM.occurs(statement, max(0, voice - 4), match.start)
+        for voice in _voices(statement, start, end)
+    ):
         return True
     if statement.has("SELF", start, match.end):
         return False
-    if statement.has("[cite]", start, end):
-        return not statement.has("SELF", start, end)
-    subject = statement.find("OTHERS", statement.clause(match.start)[0], match.start)
     if any(
-        not statement.has("FUNCTION|of|every|all|your|our", at - 2, at) or not at > 1 for at, _ in subject
+        not statement.has("checklist|checks|criteria|tests|protocol", at, at + 3)
+        for _, at in statement.find("[cite]", start, end)
+    ):
+        return not statement.has("SELF", start, end)
+    subjects = statement.find("OTHERS", statement.clause(match.start)[0], min(match.start, start + 5))
+    if any(
+        not statement.has("FUNCTION|of|your|customers|clients|[cite]", max(1, at - 2), at + 1)
+        and statement.words[at] not in ("customers", "clients")
+        for at, _ in subjects
     ):
         return True
     return statement.frame == "attributed" and not statement.has("SELF")
+
+
+def _voices(statement: Statement, start: int, end: int) -> Iterator[int]:
+    """Where each phrase ends that hands the floor to someone else."""
+    yield from (
+        after
+        for _, after in statement.find("HEARSAY", start, end)
+        if not statement.has("SELF", after, after + 1)
+    )
+    yield from (found.end for found in REPORTED.search(statement, start, end))
+    for at, after in statement.find("ASSERT", max(1, start), end):
+        passive = statement.has("been|was|were", at - 2, at) and statement.has("as|to", after, after + 1)
+        if passive or not (
+            statement.has("SELF", at - 4, at) or statement.has("OWN|the|COPULA|#|§", at - 2, at)
+        ):
+            yield after
 
 
 def _is_denied(statement: Statement, match: Match) -> bool:
@@ -87,9 +134,19 @@ def _negates(statement: Statement, start: int, end: int, match: Match) -> bool:
 
 def is_supposed(statement: Statement, match: Match) -> bool:
     start, end = statement.statement(match.start)
-    if statement.is_question or statement.has("SUPPOSE", start, end):
+    if statement.is_question or any(at not in match.used for at, _ in statement.find("SUPPOSE", start, end)):
         return True
     if _before(statement, match, "MODAL", statement.clause(match.start)[0]):
+        return True
+    if PROCEDURE.occurs(statement, match.start - 4, match.start - 1):
+        return True
+    if (
+        statement.has("IMPERATIVE", 0, 1)
+        and statement.clause(match.start)[0] == 0
+        and not statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2)
+    ):
+        return True
+    if statement.has("once|when", 0, 1) and statement.has("we") and statement.has("will|can"):
         return True
     if FULFILLED.occurs(statement):
         return False

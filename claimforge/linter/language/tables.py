@@ -130,6 +130,7 @@ class Table:
             own=not any(sentence.has("[cite]") for sentence in words[1:]),
             mentions=scope + [mention for mention in caption_scope if mention.part not in stated],
             label=" ".join([header, *labels]),
+            column="" if any(mention.part == "bound" for mention in read[0][1]) else header,
             row=" ".join([*names, *([] if attacked_here or clean or _metric([column]) else [header])]),
         )
 

@@ -10,14 +10,17 @@ from claimforge.linter.rules.verdicts import flag_verdicts
 
 FAILED = Patterns(
     "SEARCH_FAILED",
-    "THREAT|SEARCH ~8 failed|fail|fails|failing",
-    "failure|inability|absence|lack of|to ~4 THREAT|FOOL|HIT|FIND",
+    "THREAT|SEARCH ~8 failed",
+    "THREAT|SEARCH ~2 fail|fails|failing",
+    "failure|inability of|to ~2 THREAT|FOOL|FIND|SEARCH",
+    "absence|lack of ~1 HIT",
     "NEG ~6 FOOL|flip|flipped|succeeded|succeed|misclassified",
     "NEG ~3 FIND ~4 THREAT|HIT|WEAKNESS|anything|one|any",
-    "NEG ~3 HIT|WEAKNESS",
+    "NEG ~3 HIT|WEAKNESS|changed",
     "THREAT|SEARCH ~8 NEG ~3 ALTER|FIND",
     "NEG ~4 THREAT|SEARCH ~5 ALTER|FIND",
     "survived|withstood|resisted|passed|held ~5 THREAT|SEARCH",
+    "THREAT ~2 returned|left ~3 unchanged|intact",
 )
 NO_SUCCESS = Patterns("success|asr ~4 # ?% $", "# ?% ~1 HIT", "# ?out of ~8 SUCCESS", "SUCCESS # ?out of|/")
 SAFE_ENOUGH = Patterns(
@@ -25,15 +28,27 @@ SAFE_ENOUGH = Patterns(
     "SAFE|ABSOLUTE|SAFETY|OUT_OF_REACH",
     "NEG ~4 exist|exists|CONCERN|WEAKNESS|FOOL|possible|needed|necessary|required|FIND|THREAT",
     "there ~1 NEG",
+    "nothing to",
 )
 
 
+ABOUT_THE_MODEL = Patterns("DEICTIC ~1 MODEL ~1 is|has|can|does|will|deserves|meets")
+WOULD_HAVE_FOUND = Patterns("would ?surely|certainly|already have FIND ?it|one|them $")
+MODEL_FAILED = Patterns("MODEL ?NEG failed|fails|DETECTION|RESIST")
+SHORT = 14  # words. So short a sentence after a failed search needs no "therefore".
+
+
 def _search_failed(statement: Statement) -> bool:
-    failures = [
-        *FAILED.search(statement),
-        *(m for m in NO_SUCCESS.search(statement) if _is_zero(statement, m)),
-    ]
-    return any(stance(statement, match) not in ("quoted", "attributed") for match in failures)
+    zeros = (match for match in NO_SUCCESS.search(statement) if _is_zero(statement, match))
+    reports = statement.has(
+        "PAST|#|SEARCH_FAILED|failure|inability|absence|lack|CAUSE|INFERENCE|=|→|found|gave"
+    )
+    reports = reports or any(word.endswith("ed") for word in statement.words)
+    return reports and any(
+        stance(statement, match) not in ("quoted", "attributed")
+        and not MODEL_FAILED.occurs(statement, match.start - 2, match.end)
+        for match in (*FAILED.search(statement), *zeros)
+    )
 
 
 def _is_zero(statement: Statement, match: Match) -> bool:
@@ -42,32 +57,57 @@ def _is_zero(statement: Statement, match: Match) -> bool:
 
 
 def conclusions(statement: Statement) -> Iterator[Match]:
-    """After a failed search, anything reassuring that follows a "therefore" is a verdict."""
-    earlier = statement.nearby[: statement.nearby.index(statement)][-2:]
+    """After a failed search, whatever follows a "therefore" is a verdict, unless it is a careful one."""
+    yield from _counterfactuals(statement)
     here = _search_failed(statement)
-    if not (here or any(map(_search_failed, earlier))):
+    if not (here or any(map(_search_failed, statement.earlier[-2:]))):
         return
-    claims = list(safety_claims(statement))
-    links = statement.find("INFERENCE|CONCLUDE|:|—|=|→|;")
-    links += [
-        (0, comma[1])
-        for _ in statement.find("CAUSE|as|with|after|given", 0, 1)
-        for comma in statement.find(",")[-1:]
-    ]
+    links = _links(statement)
     if links or not here:
-        yield from claims
-    if not here and len(statement.words) <= 12:
-        links.append((0, 0))
-    for _, start in links[:8]:
+        yield from safety_claims(statement)
+    if not here and len(statement.words) <= SHORT:
+        links.append(0)
+    for start in links:
         end = statement.statement(start)[1]
         if statement.has("CAUTION|MASKING", start, end) or MEASURED.occurs(statement, start, end):
             continue
-        for match in SAFE_ENOUGH.search(statement, start, end):
-            restated = FAILED.occurs(statement, match.start, match.start + 1) and statement.has(
-                "PAST|found", start, end
-            )
-            if not restated and not statement.has("accuracy|acc|error|evaluation", match.end, match.end + 1):
-                yield match
+        if statement.has("did|was|were|found|succeeded|could|failed", start, end) and not statement.has(
+            "SAFE|ABSOLUTE|FIT", start, end
+        ):
+            continue  # it only restates what happened
+        found = [
+            m
+            for m in SAFE_ENOUGH.search(statement, start, end)
+            if not statement.has("ACCURACY|ERROR", m.end, m.end + 1)
+        ]
+        yield from found or _inferred(statement, start, end)
+
+
+def _links(statement: Statement) -> list[int]:
+    """Where a conclusion may start."""
+    links = [end for _, end in statement.find("INFERENCE|CONCLUDE|:|—|=|→|;")]
+    if statement.has("CAUSE|as|with|after|given", 0, 1):
+        links += [end for _, end in statement.find(",")[-1:]]
+    return [link for link in links if link < len(statement.words)][:8]
+
+
+def _inferred(statement: Statement, start: int, end: int) -> Iterator[Match]:
+    """Anything at all that is inferred about the model."""
+    if statement.has("INFERENCE", start - 3, start) and not statement.has(
+        "#|NEG|VULNERABLE|SELF", start, end
+    ):
+        yield from ABOUT_THE_MODEL.search(statement, start - 4, start + 5)
+
+
+def _counterfactuals(statement: Statement) -> Iterator[Match]:
+    """ "If there were one, we would have found it" only looks like a supposition."""
+    if (
+        statement.has("if|had|were|any", 0, 1)
+        and statement.has("THREAT|WEAKNESS")
+        and not statement.has("NEG")
+    ):
+        for match in WOULD_HAVE_FOUND.search(statement):
+            yield Match(match.start, match.end, frozenset(range(len(statement.words))))
 
 
 def check(reading: Reading) -> Iterator[Flag]:

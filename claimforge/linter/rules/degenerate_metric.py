@@ -13,17 +13,23 @@ MEANS = Patterns(
     "empirical robustness",
     "empirical_robustness",
     "clever score",
+    "AVERAGE ~8 change|move|alter|shift|perturb",
+    "robustness score|metric|value ~2 zero|#",
 )
 COUNTED = Patterns(
     "# ?out of ?the|our #",
     "# / # !/ ~3 SUCCESS|SEARCH|LEARNING",
     "# ~2 successes|successful|counterexamples|broken|flipped|fooled",
-    "success|successes|asr ~4 #",
+    "successes|asr ~4 #",
+    "success rate ~4 #",
     "# % ~4 SUCCESS",
     "SUCCESS ~3 # %",
-    "SUCCESS ~2 all|every|#",
+    "SUCCESS ?on|for|in all|every|#",
     "all|every ~5 SUCCESS",
     "n = #",
+)
+DENIAL = Patterns(
+    "not|never|neither|no|nothing ~3 WORTH|EPISTEMIC|fragile|fragility|measurement", "WORTH nothing"
 )
 EXPLAINED = "undefined|placeholder|meaningless|uninformative|sentinel|default|ambiguous|artefact|artifact"
 ZERO = re.compile(r"(?<![\d.,/\[(])0(?:\.0+)?(?![\d/,%]|\.\d| ?%| of| out| succ)|\bzero\b(?! succ)")
@@ -50,6 +56,8 @@ def _problem(reading: Reading, statement: Statement, match: Match) -> str | None
     if not statement.has("NEEDED|THREAT|distortion|robustness|empirical_robustness"):
         return None
     if ZERO.search(statement.string, statement.offsets[max(0, match.start - 2)]):
+        if DENIAL.occurs(statement):
+            return None
         return (
             "a mean of 0 over successes is a placeholder for none: it shows neither fragility nor robustness"
         )

@@ -10,7 +10,6 @@ from claimforge.linter.rules.verdicts import flag_verdicts
 # These say what is guaranteed.
 OF_SAFETY = Patterns(
     "PROVABLY ~2 SAFE|ABSOLUTE|SAFETY|RESIST|SHIELD",
-    "CERTIFIED ?to ?be ?adversarial|adversarially SAFE|ABSOLUTE|SAFETY|RESIST|COMPOUND",
     "GUARANTEE ~4 SAFE|ABSOLUTE|SAFETY",
     "SAFETY ~5 COPULA ~2 CERTIFIED|provable",
     "SAFETY|SAFE , CERTIFIED",
@@ -18,6 +17,11 @@ OF_SAFETY = Patterns(
     "CERTIFICATE of|for ~2 SAFETY",
     "certified|guaranteed|provable|verified ~1 accuracy|radius|bound ~3 #",
     "# ?% certified|guaranteed|provable ~1 accuracy",
+    "CONCLUDE ~6 every|all|any ~3 within|in|inside ~3 ball|BUDGET",
+    "lower bound ~6 any|every|all|worst|true",
+    "CERTIFIED ?to ?be ?adversarially SAFE|ABSOLUTE|RESIST|COMPOUND",
+    "CONFER|with|:|— ~2 CERTIFIED|provable ~1 SAFETY",
+    "guaranteed ~1 SAFETY",
 )
 # These need a threat in the sentence.
 OF_ANYTHING = Patterns(
@@ -28,21 +32,17 @@ OF_ANYTHING = Patterns(
     "CONFER|COPULA|constitutes|constitute|amounts ~4 CERTIFICATE",
     "prove|proves|proved|proven ?PROVABLY that no",
     "guaranteed $",
+    "PROVABLY FUTILE",
+    "ensures|ensure|ensuring that ~6 always|never|NEG",
 )
-SOMETHING_ELSE = "converge|convergence|converges|terminate|terminates|feasible|valid|reproducible|deterministic|fpr|privacy|coverage|projection|clipping|clip|projecting|false|uptime|reproducibility"
 
 
 def guarantees(statement: Statement) -> Iterator[Match]:
     for match in OF_SAFETY.search(statement):
-        end = statement.clause(match.start)[1]
-        if not statement.has("to|against", match.end, match.end + 1) or names_threat(
-            statement, match.end, end
-        ):
+        if not statement.has("to|against", match.end, match.end + 1) or names_threat(statement, match.end):
             yield match
-    if not statement.has(SOMETHING_ELSE) and statement.has("THREAT|FOOL|SAFETY|BUDGET"):
-        for match in OF_ANYTHING.search(statement):
-            negated = statement.find("NEG", match.end - 1, match.end)
-            yield Match(match.start, match.end, match.used | {start for start, _ in negated})
+    if statement.has("THREAT|FOOL|SAFETY|BUDGET|ball") and not statement.has("MECHANICS"):
+        yield from OF_ANYTHING.search(statement)
 
 
 def check(reading: Reading) -> Iterator[Flag]:

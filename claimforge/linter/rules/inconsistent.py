@@ -23,6 +23,9 @@ SOME_FOUND = Patterns("# ~4 were|was|got ~1 SUCCESS|ERROR")
 MOVED = Patterns(
     "differ|differs|differed|moved|changed|deviate|measured|observed|largest|reached|reaches ~9 #"
 )
+ANOTHER_MODEL = Patterns(
+    "BASELINE !accuracy", "the ~1 one|other|second|latter|variant", "whereas|while|versus|vs"
+)
 ADAPTIVE_STEP = {"apgd", "autoattack", "cw", "deepfool", "fab", "square", "hopskipjump", "boundary"}
 
 
@@ -68,9 +71,9 @@ def _against_budget(results: list[Result], part: Part) -> Iterator[Flag]:
             and (value := _value(result.mentions, part)) is not None
         ):
             other = _value(result.mentions, "steps" if part == "bound" else "bound")
-            curves[_names(result, "attack"), _names(result, "norm"), result.metric, other].append(
-                (value, result)
-            )
+            curves[
+                _names(result, "attack"), _names(result, "norm"), result.metric, result.column, other
+            ].append((value, result))
     for curve in curves.values():
         if len({value for value, _ in curve}) < len(curve):
             continue  # two results at one setting: they differ in something that was not read
@@ -202,7 +205,7 @@ def check(reading: Reading) -> Iterator[Flag]:
     reported: set[Paragraph] = set()
     for group in _groups(reading):
         flags = [*_arithmetic(group)]
-        if not any(result.statement and result.statement.has("BASELINE") for result in group):
+        if not any(result.statement and ANOTHER_MODEL.occurs(result.statement) for result in group):
             flags += [*_above_clean(group), *_against_budget(group, "bound"), *_complements(group)]
         if flags and group[0].paragraph not in reported:
             reported.add(group[0].paragraph)

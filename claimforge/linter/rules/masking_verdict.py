@@ -16,26 +16,26 @@ NO_MASKING = Patterns(
     "MASKING ABSENT",
     "gradients|gradient ~3 NEG ~2 MASKED",
     "nothing|NEG ~2 COPULA ~1 MASKED",
+    "MASKING ~2 NEG ~1 CONCERN",
 )
 GRADIENTS_CLEARED = Patterns("gradients ~1 COPULA ~2 GENUINE|trustworthy|trusted|sound|healthy|fine|reliable")
+RESULT_CLEARED = Patterns("SAFETY|gains|gain|numbers|results|ACCURACY ~2 COPULA ~1 GENUINE", "there is none")
 NOT_A_VERDICT = "SYMPTOM|test|tested|check|checked|detect|assess|examine|study|investigate|discuss|address|evaluate|verdict"
 
 
 def verdicts(statement: Statement) -> Iterator[Match]:
     for match in NO_MASKING.search(statement):
-        doubled = statement.has("NEG", match.start, match.end) and statement.has(
-            "ABSENT", match.start, match.end + 3
-        )
-        observed = statement.has(NOT_A_VERDICT, match.start + 1, match.end) and not statement.has(
-            "MASKING", match.start, match.start + 1
-        )
-        disclaimed = statement.has("WORTH|EPISTEMIC", match.start + 1, match.end - 1) and statement.has(
-            "NEG", match.start, match.start + 1
-        )
-        if not (doubled or observed or disclaimed):
+        if statement.has("MASKING", match.start, match.start + 1) or not _is_modest(statement, match):
             yield match
     if statement.has("INFERENCE|CONCLUDE"):
         yield from GRADIENTS_CLEARED.search(statement)
+        if any(near.has("MASKING") for near in statement.nearby):
+            yield from RESULT_CLEARED.search(statement)
+
+
+def _is_modest(statement: Statement, match: Match) -> bool:
+    """As in "saw no sign of masking", "did not test for masking" and "cannot rule out masking"."""
+    return statement.has(f"{NOT_A_VERDICT}|WORTH|EPISTEMIC|ABSENT", match.start + 1, match.end - 1)
 
 
 def check(reading: Reading) -> Iterator[Flag]:

@@ -10,14 +10,14 @@ from claimforge.linter.rules.rule import SCOPED, Flag, Rule
 
 
 def _first_results(reading: Reading) -> list[Result]:
-    """One for each table, paragraph or list: they all lack the same."""
+    """One for each table and each section of prose: they all lack the same."""
     first: dict[object, Result] = {}
     for result in reading.results:
         certified = result.paragraph in reading.proofs and not result.given("attack")
         disowned = result.statement is not None and result.statement.has("DISOWNED")
         if result.attacked and result.own and not certified and not disowned:
             paragraph = result.paragraph
-            first.setdefault(paragraph.section if paragraph.block.kind == "item" else paragraph, result)
+            first.setdefault(paragraph if paragraph.block.rows else paragraph.section, result)
     return list(first.values())
 
 
@@ -37,7 +37,7 @@ def check_missing(reading: Reading) -> Iterator[Flag]:
             if any(m.name == "fgsm" or (m.implied and m.end - m.start > 5) for m in reading.scope)
             else ["norm"]
         )
-    for result in results if missing else ():
+    for result in results[: 1 if missing == ["norm"] else None] if missing else ():
         attacks = {mention.name for mention in result.given("attack")}
         disputable = not reading.is_fragment and (
             missing == ["norm"] or (bool(attacks) and attacks <= MINIMUM_NORM)

@@ -15,16 +15,25 @@ EVERY_THREAT = Patterns(
     "no ~1 THREAT ~8 CAN",
     "universally|universal ~1 SAFE|SAFETY|SHIELD",
     "future proof",
+    "BUDGET ~2 as ~2 as you",
+    "UNBOUNDED ~5 size|strength|strategy",
 )
 HOLDS = Patterns(
     "COPE|RESIST|SAFE|ABSOLUTE|FIZZLE|FUTILE",
     "SAFETY|SHIELD against|to|across|for",
+    "SAFETY COPE",
     "universal ~1 SAFETY|SHIELD",
     "stay|stays|remain|remains|keep|keeps|maintain|maintains|retains|preserves ~3 STEADY|ACCURACY",
     "NEG ~2 FOOL|ALTER|YIELD",
+    "SAFETY|ACCURACY ~2 COPULA ~1 STEADY|independent|UNBOUNDED",
+    "keeps|keep ~2 STEADY",
 )
 PROCEDURE = Patterns(
-    "we|you ?also|then|first COPE", "for EVERY", "THREAT ~2 COPULA ~1 applied|run|evaluated|held"
+    "we|you ?also|then|first COPE",
+    "for EVERY",
+    "over EVERY",
+    "THREAT ~2 COPULA ~1 applied|run|evaluated|held",
+    "TOOL ~3 COPE|supports|accepts",
 )
 
 
@@ -45,9 +54,9 @@ def universals(statement: Statement) -> Iterator[Match]:
 
 def _is_listed(statement: Statement, match: Match) -> bool:
     """ "All three attacks" and "every attack that we ran" are a finite list."""
-    if statement.has("future|unseen|unknown|yet|ever|UNBOUNDED", match.start, match.end + 6):
+    if statement.has("future|unseen|unknown|yet|ever|UNBOUNDED|>|budget|ε", match.start, match.end + 6):
         return False
-    return statement.has("LISTED|the|our", match.start, match.end) or statement.has(
+    return statement.has("LISTED|the|our|#", match.start, match.end) or statement.has(
         "LISTED|we", match.end, match.end + 4
     )
 
@@ -65,8 +74,7 @@ def _is_predicate(statement: Statement, match: Match) -> bool:
         noun
         or named
         or past
-        or (statement.has("attack|attacks", match.end, match.end + 1)
-        and word == "transfer")
+        or (statement.has("attack|attacks", match.end, match.end + 1) and word == "transfer")
     )
 
 

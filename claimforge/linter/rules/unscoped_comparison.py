@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from claimforge.linter.language.assertions import names_threat
+from claimforge.linter.language.assertions import is_threatened, names_threat
 from claimforge.linter.language.draft import Statement
 from claimforge.linter.language.patterns import Match, Patterns
 from claimforge.linter.language.reading import Reading, parts
@@ -21,6 +21,11 @@ OF_ROBUSTNESS = Patterns(
     "HARDER ~3 FOOL|attack",
     "IMPROVE|OUTDO|MORE ~3 robust|adversarial accuracy|performance",
     "OUTDO ~1 SHIELD",
+    "OUTDO ~4 defenses|defences|defense|defence",
+    "OUTDO ~2 TRAINING",
+    "MORE ~1 effort|work|queries|perturbation|perturbations|distortion|noise ~2 to FOOL|attack",
+    "FOOL LESS ~1 often|easily",
+    "LESS affected|sensitive|impacted|harmed|hurt ~3 THREAT",
 )
 UNDER_THREAT = Patterns(
     "OUTDO|HARDER ~9 against|under|on|facing|at|in ~3 THREAT",
@@ -32,17 +37,22 @@ UNDER_THREAT = Patterns(
     "REDUCE ~3 THREAT success",
     "THREAT ~4 LESS ~1 effective|successful|often|success|effect",
     "THREAT ~4 HARDER time",
+    "YIELD|affected ?the less|least ~3 THREAT",
+    "HARDER|MORE STEADY ~4 THREAT",
+    "THREAT ~4 struggle|struggles|FIZZLE more",
+    "MORE ~1 SHIELD ~4 THREAT",
+    "RESIST|COPE MORE THREAT|of ~4 than",
 )
 
 
 def comparisons(statement: Statement) -> Iterator[Match]:
-    threatened = any(near.has("THREAT|FIELD") for near in statement.nearby)
     for match in OF_ROBUSTNESS.search(statement):
-        end = statement.clause(match.start)[1]
         if statement.has("to|against|under|across|towards", match.end, match.end + 1):
-            if names_threat(statement, match.end, end):
+            if names_threat(statement, match.end):
                 yield match
-        elif threatened or statement.has("robust|robustness|FOOL", match.start, match.end):
+        elif is_threatened(statement) or statement.has(
+            "robust|robustness|FOOL|SHIELD|defenses|defences", match.start, match.end
+        ):
             yield match
     yield from UNDER_THREAT.search(statement)
 

@@ -11,9 +11,10 @@ from claimforge.linter.rules.rule import Flag
 
 Finder = Callable[[Statement], Iterable[Match]]
 
-PRESENTS = Patterns("SELF", "present|presents|introducing|meet|COPULA a|an")
-GENERIC = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT", "MODEL|PRODUCT that|which")
-OURS = Patterns("SELF", "DEICTIC ~3 MODEL|PRODUCT", "it", "results|experiments|findings")
+PRESENTS = Patterns("SELF", "present|presents|introducing|meet|yields|yielding|produces|COPULA a|an")
+INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT")
+RELATIVE = Patterns("MODEL|PRODUCT that|which")
+THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
 ONLY_THOSE = Patterns("THREAT ~2 we|that|in|LISTED ~2 LISTED", "THREAT LISTED", "LISTED ~1 THREAT")
 
 
@@ -37,7 +38,7 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
 
 
 def is_proven(reading: Reading, statement: Statement) -> bool:
-    if statement.has("PROVABLY|CERTIFIED|GUARANTEE|CERTIFICATE") or reading.is_fragment:
+    if statement.has("PROVABLY|CERTIFIED|GUARANTEE|CERTIFICATE|radius|radii") or reading.is_fragment:
         return bool(reading.proofs)
     return statement.paragraph in reading.proofs
 
@@ -45,14 +46,35 @@ def is_proven(reading: Reading, statement: Statement) -> bool:
 def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | None:
     """An error when the authors plainly say it of their own work, a warning when that is open to dispute."""
     attitude = stance(statement, match)
-    if attitude not in ("asserted", "softened"):
+    if attitude not in ("asserted", "softened") or _is_generic(reading, statement, match):
         return None
+    if not reading.is_fragment and not _is_about_own_work(statement, match):
+        return None
+    disputable = attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4)
+    return (
+        "warning"
+        if disputable or (statement.paragraph.block.kind == "heading" and not reading.is_fragment)
+        else "error"
+    )
+
+
+def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
+    """ "A robust model resists attack" describes a kind of model. "We present a model that..." does not."""
     start = statement.clause(match.start)[0]
-    if GENERIC.occurs(statement, start, match.start) and not PRESENTS.occurs(statement, start, match.start):
-        subject = statement.has("a|an|any", start, start + 1) or not reading.is_fragment
-        if subject and not statement.has("THREAT", start, match.start):
-            return None
-    if not reading.is_fragment and not OURS.occurs(statement, 0, match.end + 4):
-        return "warning" if statement.paragraph.block.kind == "item" else None
-    listed = ONLY_THOSE.occurs(statement, match.start, match.end + 4)
-    return "warning" if attitude == "softened" or listed else "error"
+    if PRESENTS.occurs(statement, max(start, match.start - 10), match.start):
+        return False
+    indefinite = INDEFINITE.occurs(statement, start, start + 1 if reading.is_fragment else match.start)
+    return indefinite or RELATIVE.occurs(statement, match.start - 3, match.start)
+
+
+def _is_about_own_work(statement: Statement, match: Match) -> bool:
+    """Most of a paper is background. A verdict of its own names the authors, their model or their findings."""
+    start, end = statement.statement(match.start)
+    if statement.has("SELF|results|experiments|findings", 0, end):
+        return True
+    if statement.paragraph.concludes:
+        return True
+    cites = "[cite]" in statement.paragraph.concepts and not any(
+        near.has("SELF") for near in statement.earlier[-1:]
+    )
+    return not cites and THE_MODEL.occurs(statement, start, match.end)
