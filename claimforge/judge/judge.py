@@ -63,6 +63,8 @@ class Judge:
         if not len(index):
             return
         cases, eps = cases[index], eps.double().reshape(-1, 1)
+        # A budget held in float32 can lie just above the declared one.
+        eps = eps.masked_fill((eps / self.space.eps - 1).abs() < 1e-6, self.space.eps)
         points = self.space.settle(cases.x, points, eps)
         pending = self._allowed(cases, points)
         if self.served.randomized and pending.any():

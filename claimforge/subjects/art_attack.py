@@ -30,7 +30,7 @@ class ArtAttack(Attack):
         self.takes_model = is_art(self.estimator, "PyTorchClassifier")
 
     def effective(self, name: str) -> Any:
-        """The value that really runs: PGD and AutoAttack hand their work to inner attacks with settings of their own."""
+        """What really runs: PGD and AutoAttack hand their work to inner attacks with settings of their own."""
         outer, *inner = _family(self.attack)
         return next((getattr(part, name) for part in (*inner, outer) if hasattr(part, name)), None)
 
