@@ -96,9 +96,12 @@ def as_svg(axes: Axes) -> str:
     return data_uri("image/svg+xml", svg.getvalue())
 
 
-def percent_axis(axes: Axes) -> None:
-    axes.set_ylim(-0.02, 1.03)
-    axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
+def percent_axis(axes: Axes, largest: float = 1) -> None:
+    """From zero to a round share that leaves room for `largest`."""
+    top = next((top for top in (0.04, 0.2, 0.4, 0.6) if largest <= top), 1)
+    ticks = [top * quarter / 4 for quarter in range(5)]
+    axes.set_ylim(-0.02 * top, 1.03 * top)
+    axes.set_yticks(ticks, [f"{tick:.0%}" for tick in ticks])
 
 
 def log_axis(axes: Axes, values: list[float]) -> None:

@@ -24,7 +24,7 @@ ROUNDING = 1e-4
 
 
 def charts(evidence: Evidence, rows: pd.DataFrame) -> list[Chart]:
-    units = dict.fromkeys(curve.unit for curve in evidence.effort_curves if curve.points and curve.rows)
+    units = dict.fromkeys(curve.unit for curve in _effort_curves(evidence))
     drawn = [
         budget(evidence),
         distances(evidence, rows),
@@ -123,6 +123,11 @@ def distances(evidence: Evidence, rows: pd.DataFrame) -> Chart | None:
     )
 
 
+def _effort_curves(evidence: Evidence) -> list[EffortCurve]:
+    """None when the claim is withheld: the height of a curve is the headline figure in another form."""
+    return [curve for curve in evidence.effort_curves if evidence.claim and curve.points and curve.rows]
+
+
 def _effort_alt(evidence: Evidence, curve: EffortCurve) -> str:
     (start, first), (end, last) = curve.points[0], curve.points[-1]
     name = source_name(evidence, curve.source)
@@ -130,7 +135,7 @@ def _effort_alt(evidence: Evidence, curve: EffortCurve) -> str:
 
 
 def effort(evidence: Evidence, unit: str) -> Chart:
-    curves = [curve for curve in evidence.effort_curves if curve.unit == unit and curve.points and curve.rows]
+    curves = [curve for curve in _effort_curves(evidence) if curve.unit == unit]
     reported = [curve.reported_at for curve in curves if curve.reported_at is not None]
     styles, legend = cycle(canvas.SERIES), []
     with canvas.chart_axes("Effort", "Attacked inputs broken") as axes:
@@ -145,7 +150,9 @@ def effort(evidence: Evidence, unit: str) -> Chart:
                     f"{source_name(evidence, curve.source)}, on {counted(curve.rows, 'input')}",
                 )
             )
-        canvas.percent_axis(axes)
+        # One scale for all the effort charts, so that they can be read against each other.
+        shares = [n / curve.rows for curve in _effort_curves(evidence) for _, n in curve.points]
+        canvas.percent_axis(axes, max(shares) or 1)
         canvas.log_axis(axes, [spent for curve in curves for spent, _ in curve.points] + reported)
         if reported:
             canvas.mark(axes, reported[0], f"as reported ({number(reported[0])})", canvas.AUDITED)

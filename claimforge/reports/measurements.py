@@ -99,10 +99,10 @@ def _walk(measurements: Mapping[str, JsonValue], parent: str) -> Iterator[tuple[
 
 
 def _table(title: str, value: JsonValue) -> Table | None:
-    """Two or more records with the same few fields, listed or keyed."""
+    """Records with the same few fields, listed or keyed."""
     items = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
     records = [item for item in items if isinstance(item, dict)]
-    if len(items) < 2 or len(records) < len(items):
+    if not records or len(records) < len(items):
         return None
     fields = list(records[0])
     if not 0 < len(fields) <= MOST_COLUMNS or any(record.keys() != records[0].keys() for record in records):

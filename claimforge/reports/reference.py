@@ -39,8 +39,11 @@ RATINGS = [
     ("Overturned", "The evaluation has an error. The claim in this report replaces its figure."),
     ("Withheld", "No figure would mean anything until the cause is fixed, so none is given."),
     ("Error", "A fault that makes the evaluation’s figure wrong or unsupported."),
-    ("Warning", "A weakness that did little harm here, and could do more elsewhere."),
-    ("Note", "Context for reading the result. No action is needed."),
+    (
+        "Warning",
+        "A weakness that did little harm here, or a consequence of an error that is listed before it.",
+    ),
+    ("Note", "Context or advice. It does not affect the verdict."),
 ]
 
 STANDARDS_NOTE = (
@@ -83,6 +86,8 @@ GLOSSARY = [
         "The exact (Clopper–Pearson) 95% range of a share. It allows for sampling, not for a weak search.",
     ),
     ("Norm", "The rule for measuring the size of a change."),
+    ("PGD", "Projected gradient descent: an attack that follows the gradient in steps, within the bound."),
+    ("Row", "One input of the sample, numbered from 0."),
     ("Survivor", "A correctly classified input for which no search in this audit found a counterexample."),
     (
         "Undefined",

@@ -5,12 +5,26 @@ from dataclasses import dataclass
 
 from claimforge.claims.sentence import effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text, percent
-from claimforge.evidence.schema import Evidence, Finding, ThreatRecord
+from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
 
 NORM_MEANINGS = {
     "linf": "the largest change to any one value",
     "l2": "the straight-line length of the whole change",
     "l1": "the sum of all the changes",
+}
+# A finding's title is for a specialist; this says what kind of thing went wrong.
+PLAIN_CAUSES: dict[Kind, str] = {
+    "input-space": "The inputs were not in the form or range that the test assumed",
+    "budget": "The attack was not held to the stated limit on changes",
+    "mismatch": "What was attacked is not the model as it is served",
+    "labels": "The answers taken as correct do not fit the model or the attack",
+    "gradient": "The signal that steers the attack was missing or misleading",
+    "output": "The model’s answers were not in the form that the test assumed",
+    "randomness": "The model’s answers vary from one call to the next, and the test did not allow for it",
+    "effort": "The attack was too weak, and missed wrong answers that exist",
+    "constraints": "The attack made inputs that break the rules for valid data",
+    "aggregation": "The figure was not counted correctly",
+    "crash": "Part of the test stopped with an error",
 }
 MOST_REMEDIES = 2
 
@@ -38,8 +52,10 @@ def causes(evidence: Evidence) -> list[Finding]:
 def headline(evidence: Evidence) -> str:
     if evidence.verdict == "withheld":
         return "No result can be given"
-    subject = "The evaluation" if evidence.audited else "The measurement"
-    return f"{subject} {'passed its checks' if evidence.verdict == 'stands' else 'cannot be relied on'}"
+    subject = "evaluation" if evidence.audited else "measurement"
+    if evidence.verdict == "stands":
+        return f"No error was found in the {subject}"
+    return f"The {subject} cannot be relied on"
 
 
 def explanation(evidence: Evidence) -> str:
@@ -66,7 +82,8 @@ def explanation(evidence: Evidence) -> str:
 
 def _cause(evidence: Evidence) -> str:
     if found := causes(evidence):
-        return f"The main cause: “{found[0].title.rstrip('.')}”."
+        cited = "" if found[0].withholds else f" (finding: “{found[0].title.rstrip('.')}”)"
+        return f"{PLAIN_CAUSES[found[0].kind]}{cited}."
     if not evidence.result.clean_correct:
         return "The model got none of the unaltered inputs right."
     return "A required check did not complete, or no search could be shown to work."
@@ -120,7 +137,7 @@ def bars(evidence: Evidence) -> list[Bar]:
     ]
     status = "overturned; do not cite" if evidence.verdict == "overturned" else "as submitted"
     if audited and audited.reported is not None:
-        found.append(Bar("reported", "Reported as correct under attack", audited.reported, status))
+        found.append(Bar("reported", "Reported by the evaluation", audited.reported, status))
     elif audited and audited.accuracy is not None:
         found.append(Bar("reported", "Correct on the evaluation’s output", audited.accuracy, status))
     interval = f"95% interval {percent(result.interval[0])} to {percent(result.interval[1])}"
@@ -139,8 +156,8 @@ def successes(evidence: Evidence) -> str:
         return f"The audit verified {counted(result.broken, 'counterexample')} for {pool}."
     claimed, valid = audited.claimed_successes, audited.valid_successes
     ours = f"The audit verified {counted(result.broken, 'counterexample')} in all."
-    if not result.broken:
-        ours = "The audit found no counterexample within the bound."
+    if not result.broken and not claimed:
+        ours = "The audit found no counterexample either, with a search that was first shown to work."
     if not claimed:
         return f"The audited attack reported no success on {pool}. {ours}"
     if claimed == valid:
@@ -189,6 +206,6 @@ def next_steps(evidence: Evidence) -> list[str]:
         return ["Publish no figure from this evaluation.", *fixes, "Then run the audit again."]
     return [
         "Withdraw the evaluation’s figure, and quote the claim above in its place.",
-        *remedies[:1],
+        *(f"For the engineers: {remedy}" for remedy in remedies[:1]),
         "Run the audit again once that is fixed.",
     ]

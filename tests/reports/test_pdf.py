@@ -51,6 +51,22 @@ def test_pages_are_numbered_and_listed(bundles, tmp_path, paper, size):
 
 
 @pytest.mark.usefixtures("pango")
+def test_columns_that_meet_the_end_of_a_page_appear_once(bundles, tmp_path):
+    """The same two columns, pushed a little further down each page."""
+    (tmp_path / "report.html").write_text(
+        '{% import "html/pieces.html" as pieces %}{% set e = parts[0].evidence %}'
+        '<style>{% include "theme.css" %}{% include "css/report.css" %}'
+        '{% include "css/print.css" %}</style>'
+        '{% for mm in range(160, 260, 8) %}<div style="break-before: page; height: {{ mm }}mm"></div>'
+        '{% include "html/threat.html" %}{% endfor %}'
+    )
+    text = "".join(
+        texts(pypdfium2.PdfDocument(report(bundles["stands"], tmp_path / "r.pdf", templates=tmp_path)))
+    )
+    assert [text.count(words) for words in ("The sample", "Any wrong answer", "none excluded")] == [13] * 3
+
+
+@pytest.mark.usefixtures("pango")
 def test_nothing_is_clipped(hostile, hostile_text, tmp_path):
     commentary = f"```\n{'x' * 400}\n```\n\n| a | b |\n|---|---|\n| {'y' * 300} | z |"
     pdf = pypdfium2.PdfDocument(
