@@ -7,10 +7,14 @@ from pathlib import Path
 
 import click
 
+from claimforge.claims.wording import counted
 from claimforge.errors import InputError
 from claimforge.linter import output
 from claimforge.linter.baseline import beyond_baseline, write_baseline
+from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Document
+from claimforge.linter.fixing import apply_fixes
+from claimforge.linter.matching.loading import Shelf, load_evidence
 from claimforge.linter.project import lint_drafts, read_drafts
 from claimforge.linter.readers import FORMATS, SUFFIXES, read_source
 from claimforge.linter.readers.files import MAX_BYTES, decode
@@ -85,9 +89,11 @@ def command(
     )
     if fix and STDIN in paths:
         raise InputError("--fix rewrites files, so it cannot take standard input")
-    bundles: list[object] = list(evidence or [settings.root / path for path in settings.evidence])
-    documents = _read(paths, settings, format, stdin_filename)
-    diagnostics = lint_drafts(documents, bundles, settings)
+    shelf = load_evidence(evidence or [settings.root / path for path in settings.evidence])
+    documents = _read(paths, settings, shelf, format, stdin_filename)
+    diagnostics = lint_drafts(documents, settings, shelf)
+    if fix and _fix(diagnostics):
+        diagnostics = lint_drafts(_read(paths, settings, shelf, format, stdin_filename), settings, shelf)
     if new_baseline:
         write_baseline(diagnostics, new_baseline)
         click.echo(f"Recorded {len(diagnostics)} in {new_baseline}.", err=True)
@@ -104,15 +110,26 @@ def command(
         sys.exit(1)
 
 
+def _fix(diagnostics: list[Diagnostic]) -> int:
+    from claimforge.reports import escaping  # slow to import
+
+    fixed = apply_fixes(
+        diagnostics, {"markdown": escaping.markdown_with_code, "latex": escaping.latex_with_code}
+    )
+    click.echo(f"Rewrote {counted(fixed, 'sentence')}.", err=True)
+    return fixed
+
+
 def _names(options: tuple[str, ...]) -> list[str]:
     return [name for option in options for name in option.split(",") if name.strip()]
 
 
-def _read(paths: tuple[Path, ...], settings: Settings, format: str | None, stdin_name: str) -> list[Document]:
-    documents = read_drafts([path for path in paths if path != STDIN], settings, format)
+def _read(
+    paths: tuple[Path, ...], settings: Settings, shelf: Shelf, format: str | None, stdin_name: str
+) -> list[Document]:
+    documents = read_drafts([path for path in paths if path != STDIN], settings, shelf, format)
     if STDIN in paths:
         source = decode(sys.stdin.buffer.read(MAX_BYTES + 1), stdin_name)
-        documents.append(
-            read_source(source, format or SUFFIXES.get(Path(stdin_name).suffix.lower(), "markdown"))
-        )
+        format = format or SUFFIXES.get(Path(stdin_name).suffix.lower(), "markdown")
+        documents.append(read_source(source, format, shelf.macros))
     return documents

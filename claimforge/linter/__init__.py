@@ -1,19 +1,24 @@
 """Finds robustness claims that go beyond their evidence."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from claimforge.errors import InputError
 from claimforge.linter import rules
 from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Source
 from claimforge.linter.engine import check
+from claimforge.linter.matching.loading import load_evidence
 from claimforge.linter.readers import read_source
+
+if TYPE_CHECKING:
+    from claimforge.evidence.bundle import BundleLike
 
 __all__ = ["Diagnostic", "explain", "lint", "rule_codes"]
 
 
 def lint(
-    text: str, *, format: str = "markdown", evidence: Iterable[object] = (), strict: bool = False
+    text: str, *, format: str = "markdown", evidence: "Iterable[BundleLike]" = (), strict: bool = False
 ) -> list[Diagnostic]:
     """Check the claims in `text`, which is "markdown", "latex", "text" or "html".
 
@@ -22,7 +27,10 @@ def lint(
     """
     if not isinstance(text, str):
         raise InputError(f"lint takes the text of a draft as a str, not {type(text).__name__}")
-    return check(read_source(Source("", text.removeprefix("\ufeff")), format), list(evidence), strict=strict)
+    shelf = load_evidence(evidence)
+    return check(
+        read_source(Source("", text.removeprefix("\ufeff")), format, shelf.macros), shelf, strict=strict
+    )
 
 
 def explain(code: str) -> str | None:

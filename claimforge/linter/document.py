@@ -20,6 +20,7 @@ class Source:
     text: str
     unit: Unit = "line"
     starts: list[int] = field(default_factory=list)
+    format: str = ""  # set for markup that can be edited in place
 
     def __post_init__(self) -> None:
         self.starts = self.starts or [0, *(end.end() for end in LINE_END.finditer(self.text))]
@@ -100,6 +101,7 @@ class Document:
     blocks: list[Block] = field(default_factory=list)
     sources: list[Source] = field(default_factory=list)
     comments: list[Span] = field(default_factory=list)
+    macros: dict[str, str] = field(default_factory=dict)  # exported from bundles, as plain text by name
     unread: list[tuple[Span, str]] = field(default_factory=list)  # what a reader could not read, and why
 
     def add(self, kind: Kind, text: Text) -> None:

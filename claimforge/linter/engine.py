@@ -1,12 +1,14 @@
 """Runs the rules over a document."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterable
 
 from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Document
+from claimforge.linter.fixing import is_replaceable
 from claimforge.linter.language.reading import Reading
-from claimforge.linter.rules import RULES, VERDICTS
+from claimforge.linter.matching.judging import Judge
+from claimforge.linter.matching.loading import Shelf
+from claimforge.linter.rules import RULES, VERDICTS, evidence, find
 from claimforge.linter.rules.rule import Flag, Rule
 from claimforge.linter.suppression import Found, suppress
 
@@ -14,25 +16,23 @@ ALL = frozenset(rule.code for rule in RULES)
 
 
 def check(
-    document: Document,
-    evidence: Collection[object] = (),
-    *,
-    strict: bool = False,
-    codes: Collection[str] = ALL,
+    document: Document, shelf: Shelf, *, strict: bool = False, codes: Collection[str] = ALL
 ) -> list[Diagnostic]:
     """The diagnostics with these codes, in order of position. `strict` makes every warning an error."""
     reading = Reading(document)
+    judge = Judge(reading, shelf.with_exports(document.macros))
     found = _verdicts(reading)
     found += [
         (rule, flag) for rule in RULES if rule.check and rule not in VERDICTS for flag in rule.check(reading)
     ]
-    found = suppress(found, document.comments, set(codes))
-    diagnostics = {
-        _diagnostic(rule, replace(flag, severity="error") if strict else flag)
-        for rule, flag in found
-        if rule.code in codes
-    }
-    return sorted(diagnostics, key=lambda d: (d.path, d.line, d.column, d.code, d.message))
+    found = [(rule, flag) for rule, flag in found if not judge.vouches_for(flag.statement)]
+    checked = {code for code in codes if shelf.facts or find(code) not in evidence.RULES}
+    found = suppress([*found, *judge.flags()], document.comments, checked)
+    return in_order(_diagnostic(rule, flag, strict) for rule, flag in found if rule.code in codes)
+
+
+def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    return sorted(set(diagnostics), key=lambda d: (d.path, d.line, d.column, d.code, d.message))
 
 
 def _verdicts(reading: Reading) -> Found:
@@ -45,7 +45,7 @@ def _verdicts(reading: Reading) -> Found:
     return list(chosen.values())
 
 
-def _diagnostic(rule: Rule, flag: Flag) -> Diagnostic:
+def _diagnostic(rule: Rule, flag: Flag, strict: bool) -> Diagnostic:
     source = flag.span.source
     line, column = source.locate(flag.span.start)
     end_line, last_column = source.locate(max(flag.span.start, flag.span.end - 1))
@@ -57,11 +57,11 @@ def _diagnostic(rule: Rule, flag: Flag) -> Diagnostic:
         end_column=last_column + 1,
         code=rule.code,
         name=rule.name,
-        severity=flag.severity,
+        severity="error" if strict else flag.severity,
         message=flag.message,
         help=rule.help,
         suggestion=flag.suggestion,
         unit=source.unit,
         span=flag.span,
-        fix=flag.fix,
+        fix=flag.fix if flag.fix and is_replaceable(flag.fix.span) else None,
     )

@@ -7,7 +7,8 @@ from pathlib import Path
 from claimforge.errors import InputError
 from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Document
-from claimforge.linter.engine import check
+from claimforge.linter.engine import check, in_order
+from claimforge.linter.matching.loading import Shelf
 from claimforge.linter.readers import SUFFIXES, read_file
 from claimforge.linter.settings import Settings
 
@@ -19,7 +20,9 @@ EXPORTS = {
 }  # in a folder these are mostly figures, or built from a source beside them
 
 
-def read_drafts(paths: Iterable[Path], settings: Settings, format: str | None = None) -> list[Document]:
+def read_drafts(
+    paths: Iterable[Path], settings: Settings, shelf: Shelf, format: str | None = None
+) -> list[Document]:
     """A LaTeX file that another one inputs is read once, as part of that one, whose setup scopes it."""
     files: dict[Path, Path] = {}
     for path in paths:
@@ -31,7 +34,7 @@ def read_drafts(paths: Iterable[Path], settings: Settings, format: str | None = 
                 f"{path} holds no drafts: looked for {', '.join(sorted(set(SUFFIXES) - EXPORTS))}"
             )
         files |= {file.resolve(): file for file in found if not settings.excludes(str(file))}
-    documents = [read_file(file, format) for file in files.values()]
+    documents = [read_file(file, format, shelf.macros) for file in files.values()]
     covered: set[Path] = set()
     kept = []
     for document in sorted(documents, key=lambda document: -len(document.sources)):
@@ -50,7 +53,7 @@ def _walk(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def lint_drafts(documents: list[Document], evidence: list[object], settings: Settings) -> list[Diagnostic]:
+def lint_drafts(documents: list[Document], settings: Settings, shelf: Shelf) -> list[Diagnostic]:
     found: set[Diagnostic] = set()
     for document in documents:
         codes = {
@@ -58,6 +61,6 @@ def lint_drafts(documents: list[Document], evidence: list[object], settings: Set
             for source in document.sources
             if not settings.excludes(source.path)
         }
-        diagnostics = check(document, evidence, strict=settings.strict, codes=set().union(*codes.values()))
+        diagnostics = check(document, shelf, strict=settings.strict, codes=set().union(*codes.values()))
         found.update(d for d in diagnostics if d.code in codes.get(d.path, ()))
-    return sorted(found, key=lambda d: (d.path, d.line, d.column, d.code, d.message))
+    return in_order(found)

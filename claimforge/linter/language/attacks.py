@@ -14,7 +14,7 @@ FAMILIES = {
     "square": r"(?i:square[- ]?(?:attack|search))|Square\b",
     "fab": r"FAB\b",
     "hopskipjump": r"(?i:hop[- ]?skip[- ]?jump|hsja?\b)",
-    "boundary": r"(?i:boundary[- ]?attack)",
+    "boundary": r"(?i:boundary[- ]?(?:attack|search))",
     "jsma": r"(?i:jsma|saliency[- ]?map ?(?:attack|method))",
     "spsa": r"(?i:spsa)",
     "zoo": r"ZOO\b|ZooAttack",
@@ -30,6 +30,10 @@ FAMILIES = {
     r"(?:synonym|word|character)[- ](?:substitution|swap|level)|paraphras|one[- ]pixel|typo)",
 }
 ATTACK = re.compile(r"\b(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")
+ARCHITECTURE = re.compile(
+    r"(?i)(?<![a-z])(?:(?:(?:wide|preact)[- ]?)?res(?:net|next)|wrn|vgg|densenet|mobilenet|efficientnet|convnext|inception|vit|swin|lenet|alexnet)"
+    r"(?:[-_]?\d{1,3}(?![\d.,]*\d? ?%| of)|(?![a-z]))"
+)
 # These search for the smallest change, so their results need no bound to be read.
 MINIMUM_NORM = {"cw", "deepfool", "fab", "hopskipjump", "boundary", "jsma", "zoo"}
 

@@ -47,7 +47,7 @@ class Reading(Draft):
         for statement, found in self.scope_of.items():
             scope[statement.paragraph] += found
         for table in self.tables:
-            scope[table.paragraph] += table.scope()
+            scope[table.paragraph] += table.scope
         for paragraph in self.paragraphs:
             if paragraph.block.kind == "code":
                 lines = paragraph.block.text.string.replace("--", " ").splitlines()[:200]

@@ -9,7 +9,17 @@ from claimforge.linter.language.attacks import ATTACK, family
 from claimforge.linter.language.numbers import COUNT, VALUE, Number, parse
 
 Part = Literal[
-    "attack", "norm", "bound", "step size", "steps", "restarts", "queries", "sample", "range", "wrapper"
+    "attack",
+    "norm",
+    "bound",
+    "step size",
+    "steps",
+    "restarts",
+    "queries",
+    "sample",
+    "range",
+    "wrapper",
+    "interval",
 ]
 
 
@@ -23,6 +33,7 @@ class Mention:
     name: str = ""
     numbers: tuple[Number, ...] = ()
     implied: bool = False
+    written: str = ""
 
 
 LINK = r"(?:\s{0,3}(?:[=:≤<≈∈(\[{`]|<=|\b(?:of|is|was|to|at|set|fixed|equals?|up|most|an?|in|from|values?|size|ε|eps|epsilon)\b)){0,5}\s{0,3}"
@@ -41,6 +52,9 @@ def _compile(*patterns: str) -> list[re.Pattern[str]]:
 
 # Matched against lower-cased text. An earlier part keeps its numbers from the later ones.
 PATTERNS: dict[Part, list[re.Pattern[str]]] = {
+    "interval": _compile(
+        r"(?:interval|\bci)\W{1,3}(?:of |is |from )?(?P<values>[\d.]{1,8} ?%? ?(?:to|[-–,]) ?[\d.]{1,8})",
+    ),
     "range": _compile(
         r"[\[(] ?(?P<values>[-−]?\d[\d.]{0,8} ?, ?[-−+]?\d[\d.]{0,8}) ?[\])]",
         r"\b(?P<values>(?<![\d./])(?:0|[-−]1)(?:\.0)?(?: to | and |[-–]|\.\.)(?:1|255)(?:\.0)?)(?![\d/%]|\.\d)",
@@ -82,6 +96,17 @@ IMPLIES_LINF = re.compile(
     r"/ ?25[56]|per[- ](?:pixel|feature)|(?:each|every|any) (?:pixel|feature)|fgsm|fast gradient sign"
 )
 SYMBOLIC_BOUND = re.compile(r"ε ?= ?[a-z]{2,}")  # a macro that is defined in a file we were not given
+MACRO_PARTS: dict[str, tuple[Part, ...]] = {
+    "Claim": ("attack", "steps", "bound", "norm", "sample", "wrapper"),
+    "Attack": ("attack",),
+    "Effort": ("steps",),
+    "Eps": ("bound",),
+    "Norm": ("norm",),
+    "Sample": ("sample",),
+    "Examples": ("sample",),
+    "Wrapper": ("wrapper",),
+}
+EXPORTED = re.compile(rf"\bcf[B-Z]?({'|'.join(MACRO_PARTS)})\b")
 TRAINING = re.compile(
     r"\b(?:train(?:ed|ing|s)?|fine-?tuned)\b(?! (?:model|net|class|check|res|wide|cnn|vit|base))(?:(?!\b(?:evaluat|test|under\b|achiev|reach|attain|"
     r"obtain|keep|kept|retain|scor|get|yield|giv|accura|robust|attacked|improv|rais|ha[sd]\b))[^;%]){0,160}"
@@ -107,13 +132,15 @@ def mentions(string: str) -> list[Mention]:
 
 def _named(string: str, lower: str) -> Iterator[Mention]:
     for match in ATTACK.finditer(string):
-        yield Mention("attack", *match.span(), family(match))
+        yield Mention("attack", *match.span(), family(match), written=match[0])
     for match in NORMS.finditer(lower):
         yield Mention("norm", *match.span(), _norm_name(match[0]))
     for match in IMPLIES_LINF.finditer(lower):
         yield Mention("norm", *match.span(), "linf", implied=True)
     for match in SYMBOLIC_BOUND.finditer(lower):
         yield Mention("bound", *match.span())
+    for match in EXPORTED.finditer(string):
+        yield from (Mention(part, *match.span()) for part in MACRO_PARTS[match[1]])
 
 
 def _norm_name(written: str) -> str:

@@ -2,158 +2,173 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from claimforge.linter.document import Source, Text
 from claimforge.linter.language.draft import Paragraph
+from claimforge.linter.language.figures import Figure
 from claimforge.linter.language.numbers import DECIMAL, Number, parse
 from claimforge.linter.language.results import METRICS, Metric, Result
 from claimforge.linter.language.scope import Mention, mentions
 from claimforge.linter.language.sentences import Sentence
 
 CELL = re.compile(
-    rf"[\s~≈*`]*(?:(?P<count>\d{{1,7}}) ?(?:/|of) ?(?P<total>(?!25[56]\b)\d[\d,]{{1,8}})|(?P<value>{DECIMAL}) ?(?P<sign>%)?)"
-    r"[\s+*†‡`]*(?:± ?[\d.]{1,6} ?%?|\([^()]{1,30}\))?\s*"
+    r"[\s~≈*`]{0,9}(?:(?P<count>\d{1,7}) ?(?:/|of) ?(?P<total>(?!25[56]\b)[1-9][\d,]{1,8})"
+    rf"|(?P<value>{DECIMAL}) ?(?P<sign>%)?)"
+    r"[\s+*†‡`]{0,9}(?:± ?[\d.]{1,6} ?%?|\([^()]{1,30}\))?"
 )
 SETTING = re.compile(
-    r"(?i)\W*(?:(?:attack|perturbation|test|eval\w*|pgd|max|l\S{1,3}|ℓ\S)\W+)?(?:[εϵαn#]|eps(?:ilon)?|budget|radius|bound|norm|steps?|step size|iter\w*|restarts|queries|alpha|"
-    r"images|samples?|examples|inputs|rows|sample size|input range|range|seed|year|rank|no|id|run)\W*(?:\([^()]*\)|/ ?255)?\W*"
+    r"(?i)\W{0,3}(?:(?:attack|perturbation|test|eval\w{0,6}|pgd|max|l\S{1,3}|ℓ\S)\W{1,3})?"
+    r"(?:[εϵαn#]|eps(?:ilon)?|budget|radius|bound|norm|steps?|step size|iter\w{0,7}|restarts|queries|alpha"
+    r"|images|samples?|examples|inputs|rows|sample size|input range|range|seed|year|rank|no|id|run)"
+    r"\W{0,3}(?:\([^()]{0,40}\)|/ ?255)?\W{0,3}"
 )
-CLEAN_LABEL = re.compile(r"(?i)\s*(?:none|standard|std\.?|test acc\w*\.?)\s*(?:\(%\))?\s*")
-MAX_LABEL = 300
+NO_ATTACK = re.compile(r"(?i)(?:none|standard|std\.?|test acc\w{0,5}\.?) ?(?:\(%\))?")
+MAX_LABEL = 300  # characters
+MAX_LABELS = 12  # of a row
+MAX_HEADERS = 4
+
+
+class Label(Sentence):
+    """A header, a caption or a cell of words."""
+
+    @cached_property
+    def scope(self) -> list[Mention]:
+        return mentions(self.string)
+
+    @cached_property
+    def metric(self) -> Metric | None:
+        return next((metric for concept, metric in METRICS.items() if self.has(concept)), None)
+
+    @cached_property
+    def is_clean(self) -> bool:
+        bounds = [number.value for m in self.scope if m.part == "bound" for number in m.numbers]
+        return self.has("CLEAN") or bool(NO_ATTACK.fullmatch(self.string)) or bounds == [0]
+
+    @cached_property
+    def is_attacked(self) -> bool:
+        return self.has("ATTACKED") or any(mention.part in ("attack", "bound") for mention in self.scope)
+
+    @property
+    def is_name(self) -> bool:
+        return not (self.is_clean or self.is_attacked or self.scope)
 
 
 @lru_cache(maxsize=4096)
-def _read(label: str) -> tuple[Sentence, list[Mention]]:
-    label = label[:MAX_LABEL]
-    return Sentence(Text(Source("", label), label), 0, len(label)), mentions(label)
+def read_label(string: str) -> Label:
+    string = string.strip()[:MAX_LABEL]
+    return Label(Text(Source("", string), string), 0, len(string))
+
+
+def _figure_in(cell: Text) -> re.Match[str] | None:
+    return CELL.fullmatch(cell.string.strip())
 
 
 class Table:
     def __init__(self, paragraph: Paragraph, lead: str) -> None:
         """`lead` is the text just above, which serves when there is no caption."""
-        self.paragraph, self.rows = paragraph, paragraph.block.rows
-        self.caption = paragraph.block.text.string.strip() or lead[-MAX_LABEL:]
-        first_body = next((i for i, row in enumerate(self.rows) if i and _has_figures(row)), 1)
-        self.headers = self.rows[: min(first_body, 4)]
-        self.body = self.rows[len(self.headers) :]
-        if len(self.rows[0]) == 2 and _has_figures(self.rows[0]):
-            self.headers, self.body = [], self.rows
-        self.columns = [self._header(column) for column in range(max(map(len, self.rows)))]
+        rows = paragraph.block.rows
+        self.paragraph = paragraph
+        self.caption = read_label(paragraph.block.text.string.strip() or lead[-MAX_LABEL:])
+        has_figures = [any(map(_figure_in, row[1:])) for row in rows[: MAX_HEADERS + 1]]
+        if has_figures[0] and len(rows[0]) == 2:
+            self.headers = []  # a list of names and values
+        else:
+            self.headers = rows[: has_figures.index(True, 1) if any(has_figures[1:]) else 1]
+        self.body = rows[len(self.headers) :]
+        self.columns = [self._header(column) for column in range(max(map(len, rows)))]
 
-    def _header(self, column: int) -> str:
+    def _header(self, column: int) -> Label:
         cells = dict.fromkeys(row[column].string.strip() for row in self.headers if column < len(row))
-        header = " ".join(cells).strip()
-        corner = self.headers[-1][0].string.strip() if self.headers and column else ""
-        return (
-            f"ε = {header}"
-            if CELL.fullmatch(header) and re.search("(?i)[εϵ]|eps", corner + self.caption)
-            else header
+        header, corner = " ".join(cells).strip(), self.headers[-1][0].string if self.headers else ""
+        is_bound = CELL.fullmatch(header) and re.search(
+            "(?i)[εϵ]|eps", corner[:MAX_LABEL] + self.caption.string
         )
+        return read_label(f"ε = {header}" if is_bound else header)
 
+    @cached_property
     def scope(self) -> list[Mention]:
         labels = [*self.columns, *(label for row in self.body for label in self._labels(row))]
-        return [mention for label in dict.fromkeys(labels) for mention in _read(label)[1]]
+        return [mention for label in dict.fromkeys(labels) for mention in label.scope]
 
-    def _labels(self, row: list[Text]) -> Iterator[str]:
+    @cached_property
+    def _has_clean_column(self) -> bool:
+        return any(column.is_clean for column in self.columns)
+
+    def _labels(self, row: list[Text]) -> Iterator[Label]:
+        if len(row) == 2 and SETTING.fullmatch(row[0].string.strip()):
+            yield _setting(row[0].string, row[1].string)
+            return
         for index, (header, cell) in enumerate(zip(self.columns, row, strict=False)):
-            string = cell.string.strip()
-            if "train" in header.lower() and index:
-                continue
-            if SETTING.fullmatch(header[:60]):
-                yield _setting(header, string)
-            elif len(row) == 2 and index and SETTING.fullmatch(row[0].string[:60]):
-                yield _setting(row[0].string, string)
-            elif not CELL.fullmatch(string[:80]):
-                yield string
+            if SETTING.fullmatch(header.string):
+                yield _setting(header.string, cell.string)
+            elif not _figure_in(cell) and not (index and header.has("train|training")):
+                yield read_label(cell.string)
 
     def results(self) -> Iterator[Result]:
-        above: list[Text] = []
+        above = Text(self.paragraph.block.text.source)
         for row in self.body:
-            if above and not row[0].string.strip():
-                row = [above[0], *row[1:]]  # a label that spans rows is written once
-            above, labels = row, list(self._labels(row))
-            if len(row) == 2 and SETTING.fullmatch(row[0].string[:60]):
+            if len(row) == 2 and SETTING.fullmatch(row[0].string.strip()):
                 continue
-            for header, cell in zip(self.columns, row, strict=False):
-                figure = CELL.fullmatch(cell.string[:80])
-                if (
-                    figure
-                    and not SETTING.fullmatch(header[:60])
-                    and (result := self._result(cell, figure, header, labels))
-                ):
+            above = row[0] if row[0].string.strip() else above  # a label that spans rows is written once
+            labels = list(self._labels([above, *row[1:]]))[:MAX_LABELS]
+            for column, cell in zip(self.columns, row, strict=False):
+                if not SETTING.fullmatch(column.string) and (result := self._result(cell, column, labels)):
                     yield result
 
-    def _result(self, cell: Text, figure: re.Match[str], header: str, labels: list[str]) -> Result | None:
-        read = [_read(label) for label in (header, *labels[:12])]
-        caption, caption_scope = _read(self.caption)
-        column, words = read[0][0], [sentence for sentence, _ in read]
-        metric = _metric([*words, caption])
-        about = column if _metric([column]) or not labels else words[1]
-        if any(s.has("INCIDENTAL|DIFFERENCE|RELATIVE|drop|change|count|number") for s in (column, about)):
+    def _result(self, cell: Text, column: Label, labels: list[Label]) -> Result | None:
+        written = _figure_in(cell)
+        figure = written and _figure(written, in_percent="%" in column.string + self.caption.string)
+        about = [column, *labels[: not column.metric]]
+        if not written or not figure or any(label.has("INCIDENTAL|TALLY") for label in about):
             return None
-        scope = [mention for _, found in read for mention in found]
-        unperturbed = any(m.part == "bound" and m.numbers and not m.numbers[0].value for m in scope)
-        attacked_here = column.has("ATTACKED|THREAT|robust") or any(
-            m.part in ("attack", "bound") for m in read[0][1]
-        )
-        clean = column.has("CLEAN") or CLEAN_LABEL.fullmatch(header) or unperturbed
-        clean = clean or (
-            not attacked_here and any(s.has("CLEAN") or CLEAN_LABEL.fullmatch(s.string) for s in words[1:])
-        )
-        attacked = (
-            attacked_here
-            or any(m.part in ("attack", "bound") for m in scope)
-            or any(s.has("ATTACKED") for s in words)
-        )
-        attacked = attacked or (caption.has("ATTACKED|THREAT") and bool(_metric([column])))
-        percent = _percent(figure, "%" in header + self.caption)
-        if (
-            percent is None
-            or not (clean or attacked)
-            or not (metric or figure["sign"] or attacked_here or clean)
-        ):
+        metric = next((label.metric for label in (column, *labels, self.caption) if label.metric), None)
+        metric = metric or ("accuracy" if self._has_clean_column else None)
+        attacked = self._is_attacked(column, labels)
+        describes = column.is_clean or column.is_attacked or column.has("THREAT|robust")
+        if attacked is None or not (metric or written["sign"] or describes):
             return None
+        scope = [mention for label in (column, *labels) for mention in label.scope]
         stated = {mention.part for mention in scope if not mention.implied}
-        names = [
-            label
-            for label, (s, found) in zip(labels, read[1:], strict=False)
-            if not found and not s.has("CLEAN|ATTACKED") and not CLEAN_LABEL.fullmatch(label)
-        ]
+        names = [label for label in labels if label.is_name] + (
+            [] if describes or column.metric else [column]
+        )
         return Result(
             span=cell.whole(),
             paragraph=self.paragraph,
-            percent=percent,
-            count=(int(figure["count"]), int(figure["total"].replace(",", ""))) if figure["count"] else None,
+            figure=figure,
             metric=metric,
-            attacked=not clean,
-            own=not any(sentence.has("[cite]") for sentence in words[1:]),
-            mentions=scope + [mention for mention in caption_scope if mention.part not in stated],
-            label=" ".join([header, *labels]),
-            column="" if any(mention.part == "bound" for mention in read[0][1]) else header,
-            row=" ".join([*names, *([] if attacked_here or clean or _metric([column]) else [header])]),
+            attacked=attacked,
+            own=not any(label.has("[cite]") for label in (column, *labels)),
+            mentions=scope + [mention for mention in self.caption.scope if mention.part not in stated],
+            label=" ".join(label.string for label in (column, *labels)),
+            column="" if any(mention.part == "bound" for mention in column.scope) else column.string,
+            row=" ".join(label.string for label in names),
         )
 
+    def _is_attacked(self, column: Label, labels: list[Label]) -> bool | None:
+        """The column has the last word, then the row, then the caption. None when none of them says."""
+        if column.is_clean or any(label.is_clean and label.scope for label in labels):
+            return False
+        if column.is_attacked or column.has("THREAT|robust"):
+            return True
+        if any(label.is_clean for label in labels):
+            return False
+        by_caption = self.caption.has("ATTACKED|THREAT") and column.metric is not None
+        return any(label.is_attacked for label in labels) or by_caption or None
 
-def _has_figures(row: list[Text]) -> bool:
-    return any(CELL.fullmatch(cell.string[:80]) for cell in row[1:])
 
-
-def _setting(header: str, value: str) -> str:
+def _setting(header: str, value: str) -> Label:
     name = re.sub(r"\([^()]*\)|/ ?255", "", header).strip()
-    return f"{name} = {value}" + "/255" * ("255" in header and "/" not in value)
+    return read_label(f"{name} = {value.strip()}" + "/255" * ("255" in header and "/" not in value))
 
 
-def _metric(labels: list[Sentence]) -> Metric | None:
-    named = (metric for label in labels for concept, metric in METRICS.items() if label.has(concept))
-    return next(named, None)
-
-
-def _percent(figure: re.Match[str], in_percent: bool) -> Number | None:
-    if figure["count"]:
-        total = int(figure["total"].replace(",", ""))
-        return Number(100 * int(figure["count"]) / total, 0, 0, 0) if total else None
-    number = parse(figure["value"])[0]
-    if figure["sign"]:
-        return number
-    return None if number.value > 100 else number.scaled(100 if number.value <= 1 and not in_percent else 1)
+def _figure(written: re.Match[str], *, in_percent: bool) -> Figure | None:
+    if written["count"]:
+        count, total = int(written["count"]), int(written["total"].replace(",", ""))
+        return Figure(Number(100 * count / total, 0, 0, 0), (count, total))
+    number = parse(written["value"])[0]
+    if written["sign"]:
+        return Figure(number)
+    is_share = number.value <= 1 and not in_percent
+    return None if number.value > 100 else Figure(number.scaled(100 if is_share else 1))

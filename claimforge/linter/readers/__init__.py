@@ -1,5 +1,6 @@
 """One reader for each format. Each turns markup into a `Document`, so that rules never see any."""
 
+from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
@@ -18,15 +19,18 @@ SUFFIXES = {
 }
 
 
-def read_source(source: Source, format: str) -> Document:
+def read_source(source: Source, format: str, macros: Mapping[str, str] | None = None) -> Document:
+    """`macros` gives LaTeX the values of macros that the draft uses without defining them."""
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}: use one of {', '.join(FORMATS)}")
-    return import_module(f"{__name__}.{format}").read(source)
+    source.format = format
+    reader = import_module(f"{__name__}.{format}")
+    return reader.read(source, macros) if format == "latex" else reader.read(source)
 
 
-def read_file(path: Path, format: str | None = None) -> Document:
+def read_file(path: Path, format: str | None = None, macros: Mapping[str, str] | None = None) -> Document:
     """Read a draft in the given format, else in that of its suffix, else as plain text."""
     format = format or SUFFIXES.get(path.suffix.lower(), "text")
     if format in FORMATS:
-        return read_source(load(path), format)
+        return read_source(load(path), format, macros)
     return import_module(f"{__name__}.{format}").read(path)

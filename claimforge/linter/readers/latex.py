@@ -5,6 +5,7 @@ Maths is read as text and nothing waits for a closing `$`, so a slip in the mark
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from claimforge.linter.document import Block, Document, Kind, Source, Text
@@ -16,20 +17,30 @@ from claimforge.linter.readers.latex_tokens import Stream, Token, spelled, token
 LIGATURES = {"``": "“", "''": "”", "---": "—", "--": "–"}
 LIGATURE = re.compile("(``|''|---|--)")
 MARKS = {"~": " ", "{": "", "}": "", "$": "", "_": "", "&": " "}
+EXPORTED = re.compile(r"\\cf[A-Z]")
 INLINE_INPUT = 200  # a file this short holds a value, and is read as part of the sentence around it
 
 
-def read(source: Source) -> Document:
-    return _Reader(source).read()
+def read(source: Source, values: Mapping[str, str] | None = None) -> Document:
+    reader = _Reader(source, values or {})
+    document = reader.read()
+    exported = {
+        name[1:]: macro
+        for name, macro in reader.macros.items()
+        if EXPORTED.match(name) and not macro.arguments
+    }
+    document.macros = {name: plain_text(spelled(macro.body)) for name, macro in exported.items()}
+    return document
 
 
 def plain_text(markup: str) -> str:
-    return " ".join(block.text.string.strip() for block in read(Source("", markup)).blocks)
+    return " ".join(block.text.string.strip() for block in _Reader(Source("", markup), {}).read().blocks)
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, values: Mapping[str, str]) -> None:
         self.document = Document()
+        self.values = values
         self.stream = Stream()
         self.macros: dict[str, Macro] = {}
         self.seen = {Path(source.path).resolve()} if source.path else set()
@@ -51,6 +62,7 @@ class _Reader:
         return self.document
 
     def _tokens(self, source: Source) -> list[Token]:
+        source.format = "latex"
         tokens = tokenize(source)
         self.document.sources.append(source)
         self.document.comments += [token.span for token in tokens if token.kind == "comment"]
@@ -114,10 +126,9 @@ class _Reader:
                 token, "heading" if name in known.HEADINGS else "caption" if "caption" in name else "prose"
             )
         elif macro := built_in(name) or self.macros.get(name):
-            if name in ("\\makecell", "\\shortstack", "\\thead"):
-                self._one_cell()
-            else:
-                macro.expand(token, self.stream)
+            macro.expand(token, self.stream)
+        elif name[1:] in self.values:
+            self._write(self.values[name[1:]], token)
         elif name in known.SYMBOLS:
             self._write(known.SYMBOLS[name], token)
         elif name in known.DEFINITIONS:
@@ -137,6 +148,8 @@ class _Reader:
         elif name == "\\multicolumn":
             self.span = columns_spanned(spelled(self.stream.argument()))
             self.stream.argument()
+        elif name in ("\\makecell", "\\shortstack", "\\thead"):
+            self._one_cell()
         elif name == "\\cmidrule":
             if self.stream.peek().startswith("("):
                 self.stream.take()

@@ -35,6 +35,8 @@ SYMBOLS = {
         "{": "{ textbraceleft",
         "}": "} textbraceright",
         "<": "textless",
+        "^": "textasciicircum",
+        "-": "textminus",
         ">": "textgreater",
         "—": "textemdash",
         "–": "textendash",
@@ -80,7 +82,6 @@ MACROS = {
     **_all("enquote say textquote", 1, "“#1”"),
     **_all("texttt lstinline code", 1, "`#1`"),
     **_all("mintinline", 2, "`#2`"),
-    **_all("makecell shortstack thead", 1, "#1"),
 }
 
 DEFINITIONS = {

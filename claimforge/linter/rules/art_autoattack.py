@@ -20,7 +20,12 @@ def check(reading: Reading) -> Iterator[Flag]:
             if from_art and not any(DISTINGUISHED.search(near.string) for near in statement.nearby):
                 standard = statement.has("standard|official|robustbench|leaderboard|[cite]|croce|comparable")
                 message = "ART's AutoAttack is not the standard ensemble of that name"
-                yield Flag(statement.word_span(start, end), message, "error" if standard else "warning")
+                yield Flag(
+                    statement.word_span(start, end),
+                    message,
+                    "error" if standard else "warning",
+                    statement=statement,
+                )
                 return
 
 

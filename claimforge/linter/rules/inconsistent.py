@@ -12,9 +12,7 @@ from claimforge.linter.language.scope import Mention, Part
 from claimforge.linter.rules.rule import Flag, Rule
 
 NOISE = 1.0  # points by which separate runs may wobble
-CONDITIONAL = Patterns(
-    "of|among|over|on ?the|those ?# ?initially|originally correctly|correct", "conditional|relative"
-)
+
 NOTICED = "impossible|suspicious|bug|wrong|anomaly|implausible|typo|mistake|inconsistent|DISOWNED|MASKING|symptom|miswired"
 FOUND_NOTHING = Patterns(
     "found|find|finds nothing|none|no", "no|zero ~1 successes|counterexamples|successful", "SEARCH_FAILED"
@@ -91,7 +89,7 @@ def _arithmetic(results: list[Result]) -> Iterator[Flag]:
     for first, second in pairwise(results):
         counted, share = (first, second) if first.count else (second, first)
         if counted.count and not share.count and _restates(first, second):
-            slack = max(share.percent.slack * 2, 0.05) + 2 * bool(share.hedge)
+            slack = max(share.percent.slack * 2, 0.05) + 2 * bool(share.figure.hedge)
             exact = counted.percent.value
             readings = [exact] if first.metric == second.metric and first.metric else [exact, 100 - exact]
             if all(abs(share.percent.value - value) > slack for value in readings):
@@ -195,7 +193,7 @@ def _groups(reading: Reading) -> Iterator[list[Result]]:
         if statement is None:
             groups[result.paragraph, result.row].append(result)
         elif result.own and not any(
-            near.has(NOTICED) or CONDITIONAL.occurs(near) for near in statement.nearby
+            near.has(NOTICED) or near.has("DENOMINATOR|conditional") for near in statement.nearby
         ):
             groups[None if reading.is_fragment else statement].append(result)
     return iter(groups.values())

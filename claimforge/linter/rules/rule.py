@@ -17,7 +17,7 @@ class Flag:
     severity: Severity = "error"
     suggestion: str | None = None
     fix: Fix | None = None
-    statement: Statement | None = None  # that a verdict is passed in
+    statement: Statement | None = None  # the sentence that it is about
 
 
 @dataclass(frozen=True)

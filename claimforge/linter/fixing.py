@@ -1,0 +1,64 @@
+"""Applies the fixes that diagnostics carry."""
+
+import codecs
+import re
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from claimforge.errors import InputError
+from claimforge.linter.diagnostic import Diagnostic, Fix
+from claimforge.linter.document import Source, Span
+
+# What a replacement would destroy: links, comments, notes, macros for results, definitions.
+PRECIOUS = {
+    "markdown": re.compile(r"\]\(|\]\[|\[\^|<[!/a-z]|~~"),
+    "latex": re.compile(
+        r"(?<!\\)%|\\(?:footnote|label|cf[A-Z]|input|begin|end|(?:re)?newcommand|url|href|todo)"
+    ),
+    "text": re.compile(r"https?://"),
+}
+PAIRS = {"markdown": ("**", "*", "`", "$"), "latex": ("$",), "text": ()}
+
+
+def is_replaceable(span: Span) -> bool:
+    """Whether the span is a run of whole markup in a format that can be edited."""
+    format, text = span.source.format, span.text
+    if format not in PRECIOUS or PRECIOUS[format].search(text) or not text.endswith((".", "!")):
+        return False
+    opens_plainly = text[0].isalnum() or text.startswith("\\")
+    balanced = text.count("{") == text.count("}") and all(text.count(mark) % 2 == 0 for mark in PAIRS[format])
+    return (
+        opens_plainly
+        and balanced
+        and not re.search(
+            r"(?<!\w)_|_(?!\w)" if format == "markdown" else "$^", re.sub(r"\$[^$]*\$|`[^`]*`", "", text)
+        )
+    )
+
+
+def apply_fixes(diagnostics: list[Diagnostic], escapes: Mapping[str, Callable[[str], str]]) -> int:
+    """Rewrite the files, and say how many sentences changed. `escapes` turns plain text into each format."""
+    fixes: dict[Source, dict[int, Fix]] = defaultdict(dict)
+    for fix in filter(None, (diagnostic.fix for diagnostic in diagnostics)):
+        fixes[fix.span.source][fix.span.start] = fix
+    for source, by_start in fixes.items():
+        pieces, position = [], 0
+        for start, fix in sorted(by_start.items()):
+            pieces += [source.text[position:start], escapes.get(source.format, str)(fix.text)]
+            position = fix.span.end
+        _rewrite(source, "".join(pieces) + source.text[position:])
+    return sum(map(len, fixes.values()))
+
+
+def _rewrite(source: Source, text: str) -> None:
+    path = Path(source.path).resolve()
+    before = path.read_bytes()
+    if before.removeprefix(codecs.BOM_UTF8) != source.text.encode():
+        raise InputError(f"{source.path} changed while it was being linted, so it was not fixed")
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".claimforge-", delete=False) as file:
+        file.write(codecs.BOM_UTF8 * before.startswith(codecs.BOM_UTF8) + text.encode())
+    shutil.copymode(path, file.name)
+    Path(file.name).replace(path)

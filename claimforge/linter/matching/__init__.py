@@ -1,0 +1,1 @@
+"""Matches the results in a draft to evidence bundles."""

@@ -1,0 +1,64 @@
+"""The rules that need `--evidence`. `matching` raises them. Their examples assume a bundle with 143 of 200."""
+
+from claimforge.linter.rules.rule import Rule
+
+TRUE = "At L∞ ε = 8/255, 143 of 200 test inputs (71.5%) stayed correct."
+USE_THE_CLAIM = "Use the sentence that the evidence supports."
+
+MISMATCH = Rule(
+    code="CL401",
+    name="evidence-mismatch",
+    summary="A result disagrees with its bundle.",
+    why="""The number is compared at the precision written, and so are the attack, effort, bound, norm, sample and
+    input range, each taken from the nearest place that states it. 8/255 and 0.031 are the same bound.""",
+    help=USE_THE_CLAIM,
+    bad="At L∞ ε = 16/255, 143 of 200 test inputs (71.5%) stayed correct.",
+    good=TRUE,
+)
+WITHHELD = Rule(
+    code="CL402",
+    name="withheld-claim",
+    summary="A result rests on a bundle whose claim was withheld.",
+    why="The audit found that no number from that run means anything.",
+    help="Fix the bundle's findings and audit again.",
+    bad=TRUE,
+    good="The audit withheld its claim, because the labels do not match the model's classes.",
+)
+OVERTURNED = Rule(
+    code="CL403",
+    name="overturned-number",
+    summary="A number that the audit overturned is repeated as true.",
+    why="The evaluation behind it has an error. The number passes when the text presents it as refuted.",
+    help=USE_THE_CLAIM,
+    bad="Under PGD at L∞ ε = 8/255, robust accuracy is 84.0%.",
+    good="The 84.0% that PGD first gave was overturned. " + TRUE,
+)
+UNSUPPORTED = Rule(
+    code="CL404",
+    name="unsupported-result",
+    summary="One of the authors' own results matches no bundle.",
+    why="Cited numbers, baselines and the other rows of a comparison table need no bundle. The authors' own do.",
+    help="Audit that run and add its bundle with --evidence, or say whose number it is.",
+    bad="Our model keeps 38% of 1,000 images correct under AutoAttack at L2 ε = 0.5.",
+    good="Lee et al. (2024) report 38% of 1,000 images correct under AutoAttack at L2 ε = 0.5.",
+)
+WEAKER = Rule(
+    code="CL405",
+    name="weaker-attack",
+    summary="The figure is true of one attack, but all attacks together left fewer inputs correct. A warning.",
+    why="Readers take a result as the worst case that its authors know of.",
+    help="Give the pooled figure, or both.",
+    bad="Under PGD at L∞ ε = 8/255, accuracy is 72.5%.",
+    good=TRUE,
+)
+TARGETED = Rule(
+    code="CL406",
+    name="targeted-result",
+    summary="A result under a targeted goal is given as robust accuracy, or without its goal.",
+    why="""An input that never reached its target class may still have been misclassified, so the count can be far
+    above robust accuracy.""",
+    help="Name the targeted goal, and do not call the number robust accuracy.",
+    bad="Robust accuracy at L∞ ε = 8/255 is 71.5%.",
+    good="At L∞ ε = 8/255, 143 of 200 test inputs were never driven to their target class.",
+)
+RULES = (MISMATCH, WITHHELD, OVERTURNED, UNSUPPORTED, WEAKER, TARGETED)
