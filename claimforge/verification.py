@@ -29,9 +29,9 @@ def verify(bundle: BundleLike, *, model: Any = None, key: KeyPath | None = None)
 
 def _replay(source: BundleLike, model: Any, found: archive.Verification) -> None:
     bundle = open_bundle(source)
-    if bundle.redacted or not bundle.evidence.settings.store_inputs:
-        why = "were redacted" if bundle.redacted else "were never stored"
-        raise InputError(f"{found.bundle} cannot be replayed: its inputs {why}. Verify it without the model")
+    if not found.records:
+        why = "its inputs were redacted" if bundle.redacted else "it holds no inputs"
+        raise InputError(f"{found.bundle} cannot be replayed: {why}. Verify it without the model")
 
     from claimforge.judge.replay import replay
 

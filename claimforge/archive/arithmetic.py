@@ -11,8 +11,8 @@ import pandas as pd
 from claimforge.archive.problems import Problem, faulty_rows
 from claimforge.claims.conclude import conclude
 from claimforge.evidence import layout
-from claimforge.evidence.rows import interval, outcomes
-from claimforge.evidence.schema import BudgetPoint, Conclusions, Evidence
+from claimforge.evidence.rows import interval, outcomes, recount
+from claimforge.evidence.schema import Audited, BudgetPoint, Conclusions, Evidence
 
 # Sums and special functions differ in their last digits between libraries and processors.
 TOLERANCE = 1e-9
@@ -61,6 +61,17 @@ def check_conclusions(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Proble
     names = set(Conclusions.model_fields) - {"format", "budget_curve"}
     yield from _differences("", evidence.model_dump(include=names), derived.model_dump(include=names))
     yield from _check_curve(evidence, rows, derived.budget_curve)
+    yield from _check_audited(evidence.audited, rows)
+
+
+def _check_audited(audited: Audited | None, rows: pd.DataFrame) -> Iterator[Problem]:
+    counts = recount(rows)
+    if audited is not None and audited.completed:
+        yield from _differences("audited", audited.model_dump(include=set(counts)), counts)
+    elif rows["audited_distance"].notna().any() or rows["audited_prediction"].ge(0).any():
+        yield Problem(layout.EVIDENCE, f"audited records no output, but {layout.ROWS} holds one")
+    elif audited is not None and any(audited[name] not in (None, {}) for name in counts):
+        yield Problem(layout.EVIDENCE, "audited gives counts for an attack that did not complete")
 
 
 def _check_curve(evidence: Evidence, rows: pd.DataFrame, derived: list[BudgetPoint]) -> Iterator[Problem]:
@@ -75,8 +86,8 @@ def _check_curve(evidence: Evidence, rows: pd.DataFrame, derived: list[BudgetPoi
     for index, point in enumerate(stored):
         gone = (distance <= point.eps) | fell & (point.eps >= evidence.threat.eps)
         count = int((correct & ~gone).sum())
-        recount = {"survivors": count, "rows": len(sample), "interval": interval(count, len(sample))}
-        yield from _differences(f"budget_curve.{index}", point.model_dump(exclude={"eps"}), recount)
+        due = {"survivors": count, "rows": len(sample), "interval": interval(count, len(sample))}
+        yield from _differences(f"budget_curve.{index}", point.model_dump(exclude={"eps"}), due)
 
 
 def _covers(these: list[BudgetPoint], those: list[BudgetPoint]) -> bool:

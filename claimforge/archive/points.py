@@ -55,10 +55,13 @@ def check_points(
         return
     distance = rows.set_index("row")["distance"].dropna()
     file, stored = layout.TENSORS["counterexamples"], tensors.get("counterexamples")
-    held = stored["rows"] if stored else np.empty(0, np.int64)
+    if stored is None:
+        yield Problem(file, "is missing, though the inputs were stored and the bundle is not redacted")
+        return
+    held = stored["rows"]
     if missing := np.setdiff1d(distance.index, held).tolist():
         yield Problem(file, f"lacks the point that {layout.ROWS} lists, in {row_list(missing)}")
-    if stored and len(held):
+    if len(held):
         yield from faulty_rows(file, held, _point_faults(evidence, stored, distance.reindex(held).to_numpy()))
     if forced := tensors.get("forced"):
         yield from faulty_rows(layout.TENSORS["forced"], forced["rows"], _forced_faults(rows, forced, stored))
@@ -117,12 +120,11 @@ def _outside(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarra
     return ((least < low - slack) | (most > high + slack)).any(1)
 
 
-def _forced_faults(rows: pd.DataFrame, forced: Arrays, stored: Arrays | None) -> dict[str, Any]:
+def _forced_faults(rows: pd.DataFrame, forced: Arrays, stored: Arrays) -> dict[str, Any]:
     differs = np.zeros(len(forced["rows"]), bool)
-    if stored:
-        _, here, there = np.intersect1d(forced["rows"], stored["rows"], return_indices=True)
-        for i, j in zip(here, there, strict=True):
-            differs[i] = not np.array_equal(forced["originals"][i], stored["originals"][j])
+    _, here, there = np.intersect1d(forced["rows"], stored["rows"], return_indices=True)
+    for i, j in zip(here, there, strict=True):
+        differs[i] = not np.array_equal(forced["originals"][i], stored["originals"][j])
     return {
         f"there is a point for a row that {layout.ROWS} lacks": ~np.isin(forced["rows"], rows["row"]),
         f"the original differs from the one in {layout.TENSORS['counterexamples']}": differs,

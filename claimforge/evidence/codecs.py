@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe leads it.
-_FORMULA = r"^([=+\-@\t\r'])"
+_FORMULA = r"^[=+\-@\t\r']"
 
 
 class NewerFormat(InputError):
@@ -69,12 +69,13 @@ def _column_types() -> dict[str, str]:
 
 def _replace_in_text(rows: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
     text = [name for name, dtype in _column_types().items() if dtype == "str"]
-    return rows.assign(**{name: rows[name].str.replace(pattern, replacement, regex=True) for name in text})
+    hit = [name for name in text if rows[name].drop_duplicates().str.match(pattern).any()]
+    return rows.assign(**{name: rows[name].str.replace(pattern, replacement, regex=True) for name in hit})
 
 
 def encode_rows(rows: pd.DataFrame) -> bytes:
     types = _column_types()
-    table = _replace_in_text(rows[list(types)].astype(types), _FORMULA, r"'\1")
+    table = _replace_in_text(rows[list(types)].astype(types), _FORMULA, r"'\g<0>")
     return table.to_csv(index=False, lineterminator="\r\n").encode()
 
 

@@ -126,7 +126,9 @@ class Workspace:
             names = names - {"data"} | {f"data/{path.name}" for path in (self._folder / "data").iterdir()}
         finished = layout.EVIDENCE in names and bool(names & {layout.DECLARATION, layout.MANIFEST})
         if finished and not self._overwrite:
-            raise InputError(f"{self.out} already holds a finished bundle; {_CHOICE}")
+            raise InputError(
+                f"{self.out} already holds a finished bundle. Render it with `claimforge report`, {_CHOICE}"
+            )
         foreign = sorted(names - set(layout.FILES) if finished else names)
         # A log or a file manager's droppings must not stand between a user and a night's progress.
         if foreign and not self.resumed:

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 from synthetic import FINDINGS, make_bundle, predict
 
 import claimforge as cf
-from claimforge.evidence import codecs
+from claimforge.evidence import codecs, layout
 from claimforge.evidence.bundle import open_bundle, write_bundle
+from claimforge.evidence.rows import COLUMNS
 
 PUBLISHED = Path(__file__).parents[2] / "docs/evidence.schema.json"
 
@@ -55,6 +56,11 @@ def test_an_archivist_may_add_metadata_with_their_own_tools(folder):
 def test_the_published_schema_is_current():
     """To refresh it: python tests/archive/fixtures/regenerate.py schema"""
     assert json.loads(PUBLISHED.read_bytes()) == json.loads(codecs.json_schema())
+
+
+def test_every_column_and_file_is_documented():
+    page = PUBLISHED.with_name("bundle.md").read_text(encoding="utf-8")
+    assert [name for name in (*COLUMNS, *layout.FILES) if f"| `{name}` |" not in page] == []
 
 
 def test_the_evidence_fits_the_published_schema(folder):

@@ -129,6 +129,10 @@ DOCUMENT = json.loads(make_bundle("overturned").evidence_json)
 DERIVED = [
     *numbers({name: DOCUMENT[name] for name in ("result", "scope")}),
     *numbers(DOCUMENT["budget_curve"][20], ("budget_curve", 20)),
+    *[
+        ("audited", name)
+        for name in ("accuracy", "claimed_successes", "valid_successes", "unmoved", "mean_distance")
+    ],
     ("threat", "eps"),
     ("threat", "limit"),
     ("data", "rows"),
@@ -149,6 +153,8 @@ def test_an_edited_number_fails_though_the_manifest_was_rebuilt(folder, path):
         (lambda e: e.update(verdict="stands"), 'verdict is "stands"'),
         (lambda e: e.update(claim="The model is robust."), "claim is"),
         (lambda e: e.update(findings=[]), "verdict"),
+        (lambda e: e.update(audited=None), "audited records no output"),
+        (lambda e: e["audited"].update(invalid={"over budget": 3}), "audited.invalid.over budget is 3"),
         (lambda e: e["budget_curve"].pop(), "budget_curve"),
         (lambda e: e["rungs"][1].update(status="crashed"), "withheld"),
         (lambda e: e["result"].update(survivors="38"), "schema (result.survivors"),
@@ -249,7 +255,7 @@ def test_tensors_are_safetensors_or_nothing(folder, content):
 def test_removing_the_points_is_not_redaction(folder):
     (folder / layout.TENSORS["counterexamples"]).unlink()
     reseal(folder)
-    assert "lacks the point" in said(cf.verify(folder))
+    assert "is not redacted" in said(cf.verify(folder))
 
 
 def under(**changes):

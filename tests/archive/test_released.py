@@ -1,0 +1,56 @@
+"""A real bundle of each format, which every later release must open, verify and replay."""
+
+import json
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from archive.tampering import forged_tensors, said
+
+import claimforge as cf
+from claimforge.evidence.schema import FORMAT
+
+FIXTURES = Path(__file__).with_name("fixtures")
+MODEL = f"{Path(__file__).with_name('subject.py')}:model"
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def archive(request):
+    return FIXTURES / f"format-{request.param}.zip"
+
+
+def test_it_opens_and_says_what_it_said(archive, tmp_path):
+    with zipfile.ZipFile(archive) as files:
+        written = json.loads(files.read("data/evidence.json"))
+    run = cf.load(archive)
+    assert (run.verdict, run.claim) == (written["verdict"], written["claim"])
+    assert len(run.counterexamples()[0]) == written["result"]["broken"] > 0
+    assert not cf.diff(archive, archive).changes
+    run.report(tmp_path / "report.md")
+    assert run.bundle.digest in (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert cf.lint(run.claim, evidence=[archive]) == []
+
+
+def test_it_verifies_and_replays(archive):
+    assert cf.verify(archive, key=archive.with_suffix(".pub"), model=MODEL).problems == []
+
+
+def test_another_model_is_noticed(archive):
+    from archive.subject import Network
+
+    other = Network().eval()
+    other.first.data[0, 0] += 1e-3
+    assert "fingerprint" in said(cf.verify(archive, model=other))
+
+
+def test_only_the_model_can_tell_an_invented_counterexample(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    with forged_tensors(tmp_path) as arrays:
+        # Keep the one coordinate that sets the distance, and undo the rest of the attack.
+        size = np.abs(arrays["points"].astype(float) - arrays["originals"])
+        rest = np.arange(size.shape[1]) != size.argmax(1)[:, None]
+        arrays["points"][rest] = arrays["originals"][rest]
+    assert cf.verify(tmp_path)
+    assert "does not fool" in said(cf.verify(tmp_path, model=MODEL))
