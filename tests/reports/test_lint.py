@@ -1,0 +1,72 @@
+"""Reports are held to the linter's standard, and so is the auditor's commentary."""
+
+import pytest
+from click.testing import CliRunner
+from synthetic import make_bundle
+
+from claimforge import InputError
+from claimforge.cli.main import main
+from claimforge.evidence.bundle import write_bundle
+from claimforge.reports import report
+
+AUDITS = {
+    "stands": [{}],
+    "overturned": [{"verdict": "overturned"}],
+    "withheld": [{"verdict": "withheld"}],
+    "true zero": [{"hardness": 20}],
+    "no evaluation": [{"audited": False, "norm": "l2", "still_climbing": True}],
+    "comparison": [
+        {"verdict": "overturned"},
+        {"name": "vit", "eps": 4 / 255},
+        {"name": "mlp", "verdict": "withheld"},
+    ],
+}
+
+
+def lint(path, folders):
+    evidence = [word for folder in folders for word in ("--evidence", str(folder))]
+    done = CliRunner().invoke(main, ["lint", "--strict", str(path), *evidence])
+    assert done.exit_code == 0, done.output
+
+
+@pytest.mark.parametrize("suffix", ["md", "html", "tex"])
+@pytest.mark.parametrize("name", AUDITS)
+def test_a_report_passes_strict_lint_against_its_evidence(tmp_path, name, suffix):
+    folders = [
+        write_bundle(make_bundle(**options), tmp_path / str(n)) for n, options in enumerate(AUDITS[name])
+    ]
+    path = report(folders, tmp_path / f"results.{suffix}")
+    if suffix == "tex":  # definitions alone say nothing
+        path = tmp_path / "paper.tex"
+        path.write_text(
+            r"\documentclass{article}\input{results}\begin{document}\cfResultsTable\end{document}"
+        )
+    lint(path, folders)
+
+
+def test_overreaching_commentary_stops_the_report(bundles, tmp_path):
+    notes = tmp_path / "notes.md"
+    notes.write_text("# Opinion\n\nOur model is robust to adversarial attacks.\n")
+    with pytest.raises(InputError, match=r"notes\.md:3:\d+: CL\d+ error"):
+        report(bundles["stands"], tmp_path / "r.html", commentary=notes)
+    assert list(tmp_path.iterdir()) == [notes]
+
+
+def test_commentary_is_checked_against_the_numbers(bundles, render):
+    sentence = "Our model keeps {} robust accuracy under PGD at L∞ ε = 8/255 on 200 test inputs."
+    assert "keeps 63.0%" in render(bundles["overturned"], "md", commentary=sentence.format("63.0%"))
+    with pytest.raises(InputError, match="commentary:1:"):
+        render(bundles["overturned"], "md", commentary=sentence.format("86.0%"))
+
+
+@pytest.mark.parametrize("suffix", ["html", "md"])
+def test_comments_are_private_but_suppressions_are_shown(bundles, render, suffix):
+    commentary = (
+        "<!-- fee unpaid -->\n\nSee <!-- chase them --> below.\n\n"
+        "<!-- claimforge: ignore bare-robustness -- the wording of the contract -->\n"
+        "Our model is robust to adversarial attacks.\n"
+    )
+    text = render(bundles["stands"], suffix, commentary=commentary)
+    assert "fee unpaid" not in text
+    assert "chase them" not in text
+    assert "ignore bare-robustness -- the wording of the contract" in text
