@@ -60,9 +60,11 @@ class Run:
     heated: bool = False
     """Gradients are taken under noise that fades out, which sees past flat spots and shallow minima."""
     pace: float = 1.0
+    octaves: float = 0.0
+    """Each pair's pace is drawn from this many halvings below `pace`: no one step size finds every minimum."""
 
-    def pace_at(self, step: int) -> float:
-        return self.pace * (1 + math.cos(math.pi * step / self.steps)) / 2
+    def slowing_at(self, step: int) -> float:
+        return (1 + math.cos(math.pi * step / self.steps)) / 2
 
     def heat_at(self, step: int) -> float:
         return self.heated * max(0.0, 1 - step / (COOL_AT * self.steps))
@@ -91,6 +93,7 @@ class Descent:
     def _wave(self, best: Pairs, run: Run) -> None:
         delta, momentum = best.delta.clone(), torch.zeros_like(best.delta)
         heat = self._heat(best)
+        pace = run.pace * torch.empty_like(heat).uniform_(-run.octaves, 0, generator=self.generator).exp2_()
         submitted = torch.ones_like(best.value)
         # Drawing noise costs as much as a step of a small model, so each step takes another window of one
         # draw.
@@ -102,7 +105,7 @@ class Descent:
                 return
             stride = range(first, min(first + STRIDE, run.steps))
             for batch in live.tensor_split(math.ceil(len(live) / self.judge.served.batch_size)):
-                part, state = best[batch], (delta[batch], momentum[batch], heat[batch])
+                part, state = best[batch], (delta[batch], momentum[batch], heat[batch], pace[batch])
                 delta[batch], momentum[batch] = self._steps(part, *state, noise, run, stride)
                 best.value[batch], best.delta[batch] = part.value, part.delta
             for spent, cost in zip((self.haul.steps, self.haul.queries), self.path.cost, strict=True):
@@ -119,6 +122,7 @@ class Descent:
         delta: Tensor,
         momentum: Tensor,
         heat: Tensor,
+        pace: Tensor,
         noise: Tensor,
         run: Run,
         stride: range,
@@ -141,7 +145,7 @@ class Descent:
                 self.haul.flat[best.case] = size[:, 0] == 0
                 delta = space.norm.extreme(momentum, eps, low, high)
             else:
-                delta = space.norm.step(delta, momentum, run.pace_at(step), eps, low, high)
+                delta = space.norm.step(delta, momentum, pace * run.slowing_at(step), eps, low, high)
         if stride.stop == run.steps:
             self._keep(best, aim.value(self.path.scores(space.visit(x, delta, eps))), delta)
         return delta, momentum
@@ -152,7 +156,7 @@ class Descent:
         squares = (pairs.delta / eps).square_()
         typical = (squares.square().sum(1, keepdim=True) / squares.sum(1, keepdim=True)).sqrt_()
         even = self.space.size ** (-1 / max(norm.order, 2))  # for a pair that has not moved
-        spread = torch.empty_like(typical).uniform_(-1, 0.7, generator=self.generator).exp2_()
+        spread = torch.empty_like(typical).uniform_(-1.3, 0.8, generator=self.generator).exp2_()
         return norm.heat * eps * typical.nan_to_num_(even) * spread
 
     def _keep(self, best: Pairs, value: Tensor, delta: Tensor) -> None:

@@ -39,16 +39,16 @@ class Schedule:
 SCHEDULES = {
     "quick": Schedule(5, 2, 1.5, 3, (Round(12, 1, 0.2, 0.6), Round(25, 1, 0.02, 0.2))),
     "standard": Schedule(
-        5,
+        8,
         2,
-        2.5,
+        3,
         9,
         (
-            Round(12, 1, 0.3, 1.0),
-            Round(25, 1, 0.1, 0.7),
-            Round(40, 2, 0.03, 0.25),
-            Round(60, 3, 0.01, 0.08),
-            Round(100, 4, 0.005, 0.025),
+            Round(12, 1, 0.5, 1.2),
+            Round(25, 1, 0.2, 0.9),
+            Round(35, 3, 0.04, 0.3),
+            Round(50, 6, 0.01, 0.1),
+            Round(60, 16, 0.002, 0.03),
         ),
     ),
     "thorough": Schedule(
@@ -58,16 +58,16 @@ SCHEDULES = {
         30,
         (
             Round(30, 1, 2, 4),
-            Round(60, 2, 1, 3),
-            Round(100, 4, 0.3, 1.5),
-            Round(200, 8, 0.1, 0.6),
-            Round(400, 12, 0.03, 0.3),
+            Round(50, 4, 0.7, 2),
+            Round(80, 16, 0.2, 1.2),
+            Round(100, 48, 0.05, 0.8),
+            Round(100, 160, 0.01, 0.4),
         ),
     ),
 }
 # A pair stays in while its margin is within this many of the largest gains that the last round made.
 HOPE = 2
-FEWEST_PAIRS = 2
+SMALL_ROUND = 4
 # A round goes on down the ranking for as long as it breaks this share of the rows that it tries.
 WORTHWHILE = 0.1
 
@@ -99,11 +99,11 @@ def ranked_search(
 def _within_reach(
     cases: Cases, scores: Tensor, order: Tensor, opened: Tensor, haul: Haul, schedule: Schedule
 ) -> Pairs:
-    """The further classes that are worth a look. The second nearest always is."""
+    """The further classes that are worth a look. The next two always are."""
     lead = (scores.gather(1, cases.labels[:, None]) - scores.gather(1, order)).nan_to_num()
     gain = (lead[:, 0] - opened).nan_to_num(0, 0, 0)
     need = lead[:, 1:] / gain.clamp_min(gain[haul.open].median()).clamp_min(1e-30)[:, None]
-    need[:, 0] = 0
+    need[:, :2] = 0
     wanted = (need <= schedule.reach) & ~haul.found[:, None]
     chosen = _lowest(need.ravel(), wanted.ravel(), schedule.classes * len(haul.open))
     return Pairs.fresh(cases, chosen // need.shape[1], order[:, 1:].ravel()[chosen])
@@ -115,7 +115,8 @@ def _play(descent: Descent, pairs: Pairs, round_: Round, hope: float) -> float:
     waiting = ~haul.found[pairs.case]
     standing = max(len(haul.open), len(haul.found) / 4)
     hopeful = int((waiting & (pairs.value < hope)).sum())
-    count = max(min(max(hopeful, round_.least * standing), round_.most * standing), FEWEST_PAIRS)
+    # A small sample still gets its few closest pairs, as long as there is hope for them.
+    count = min(max(hopeful, round_.least * standing), max(round_.most * standing, SMALL_ROUND))
     gain = 0.0
     while len(chosen := _lowest(pairs.value, waiting, math.ceil(count))):
         before = pairs.value[chosen]
@@ -194,7 +195,7 @@ def _improve(descent: Descent, pairs: Pairs, chosen: Tensor, steps: int, runs: i
         trial.value.fill_(torch.inf)
         x, eps = descent.cases.x[trial.case[afresh]], descent.eps[trial.case[afresh]]
         trial.delta[afresh] = space.norm.extreme(space.norm.noise(x, descent.generator), eps, *space.room(x))
-        descent.run(trial, Run(steps, heated=True, pace=0.7))
+        descent.run(trial, Run(steps, heated=True, pace=0.8, octaves=min(math.log2(runs), 3.5)))
         by_pair = Pairs(origin, trial.rival, trial.value, trial.delta)
         winners = by_pair[by_pair.leaders(len(pairs))]
         winners = winners[(winners.value < pairs.value[winners.case]) | descent.path.noisy]

@@ -40,7 +40,7 @@ class Norm(ABC):
 
     @abstractmethod
     def step(
-        self, delta: Tensor, direction: Tensor, pace: float, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
         """One allowed move along `direction`, with the room already cut to eps. A `pace` of 1 can cross the ball."""
 
@@ -64,9 +64,9 @@ class Linf(Norm):
         return direction.sign().mul_(eps).clamp_(low, high)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: float, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
-        return torch.addcmul(delta, direction.sign(), eps, value=1.5 * pace).clamp_(low, high)
+        return torch.addcmul(delta, direction.sign(), 1.5 * pace * eps).clamp_(low, high)
 
     def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
         return torch.empty_like(like).uniform_(-1, 1, generator=generator).sign_()
@@ -85,7 +85,7 @@ class L2(Norm):
         return self._stretch(self.unit(direction) * eps, eps, low, high, 1e6)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: float, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
         # With no length spent pushing against the box, clamping and shrinking does as well as projecting.
         free = torch.addcmul(delta, direction, eps).clamp_(low, high).sub_(delta)
@@ -136,7 +136,7 @@ class L1(Norm):
         return torch.empty_like(direction).scatter_(1, order, spent).copysign_(direction)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: float, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
         # Frank-Wolfe: toward the best corner, which keeps the perturbation sparse.
         return delta.lerp(self.extreme(direction, eps, low, high), pace)
