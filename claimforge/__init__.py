@@ -11,19 +11,37 @@ if TYPE_CHECKING:
     from claimforge.linter import lint
     from claimforge.reports import report
     from claimforge.run import Run, load
+    from claimforge.subjects.opening import Endpoint, load_data, load_model
     from claimforge.threat import Threat
     from claimforge.verification import verify
 
-__all__ = ["InputError", "Run", "Threat", "audit", "diff", "lint", "load", "pack", "report", "verify"]
+__all__ = [
+    "Endpoint",
+    "InputError",
+    "Run",
+    "Threat",
+    "audit",
+    "diff",
+    "lint",
+    "load",
+    "load_data",
+    "load_model",
+    "pack",
+    "report",
+    "verify",
+]
 
 # Loaded on first use, so that nobody waits for torch in order to lint a draft.
 _HOMES = {
+    "Endpoint": "subjects.opening",
     "Run": "run",
     "Threat": "threat",
     "audit": "auditing",
     "diff": "archive",
     "lint": "linter",
     "load": "run",
+    "load_data": "subjects.opening",
+    "load_model": "subjects.opening",
     "pack": "archive",
     "report": "reports",
     "verify": "verification",

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -21,10 +23,12 @@ from claimforge.ladder.evaluation import Evaluation
 from claimforge.ladder.progress import Progress
 from claimforge.run import Run
 from claimforge.search.accelerate import choose_batch_size
-from claimforge.search.workers import Workers
+from claimforge.search.workers import choose_workers
 from claimforge.subjects.art_attack import ArtAttack
 from claimforge.subjects.attack import Attack, FunctionAttack, Setting
+from claimforge.subjects.identity import identify
 from claimforge.subjects.normaliser import Normaliser
+from claimforge.subjects.opening.models import opened, second_model
 from claimforge.subjects.pipelines import is_art
 from claimforge.subjects.sample import Sample, class_indices, read_sample
 from claimforge.subjects.served import Served
@@ -62,7 +66,9 @@ def audit(
     device: str | torch.device | None = None,
     batch_size: int | None = None,
     max_queries: int | None = None,
+    scheduler: str | None = None,
     progress: bool | None = None,
+    on_result: Callable[[Run], object] | None = None,
 ) -> Run:
     """Audits an adversarial evaluation of `model` on `x` and `y`, or makes one if none is given.
 
@@ -86,6 +92,10 @@ def audit(
     with ExitStack() as stack:
         for context in (seeded(seed), torch.inference_mode(False), torch.enable_grad(), exact_arithmetic()):
             stack.enter_context(context)
+        signature = "" if out is None else identify(attack, attack_kwargs, attack_space)
+        gpus, device = (torch.cuda.device_count(), None) if device == "all" else (0, device)
+        model = opened(model, threat, normalize is not None)
+        surrogate, control = second_model(surrogate), second_model(control)
         sample = read_sample(x, y, rows, seed)
         normaliser = None if normalize is None else Normaliser(normalize, sample.form.shape)
         served, as_given = serve(stack, model, sample, normaliser, device, randomized, max_queries)
@@ -127,6 +137,7 @@ def audit(
             served.batch_size,
             targets,
             served.first_scores,
+            metadata.version("claimforge"),
         ]
         identity += [other and other.first_scores for other in others]
         workspace = stack.enter_context(Workspace(out, _digest(identity), overwrite))
@@ -145,6 +156,7 @@ def audit(
                 as_given,
                 workspace,
                 seed,
+                signature=signature,
             )
         bar = stack.enter_context(Progress(served, progress))
         bench = Bench(
@@ -158,7 +170,7 @@ def audit(
             effort,
             seed,
             workspace,
-            Workers(),
+            choose_workers(stack, served, scheduler, gpus),
             bar,
         )
         climb(bench)
@@ -178,8 +190,17 @@ def audit(
             ),
             seconds=round(time.perf_counter() - started, 3),
         )
+        run = Run(bundle, out)
+        try:
+            # Before the bundle is sealed, so that a kill while reports are drawn still leaves a run to
+            # resume.
+            if on_result:
+                on_result(run)
+        except Exception:
+            workspace.finish(bundle)
+            raise
         workspace.finish(bundle)
-    return Run(bundle, out)
+    return run
 
 
 def _one_of(name: str, value: object, *allowed: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from claimforge.errors import InputError, needs, one_line, suggestion
+from claimforge.text import plain, read_text
 
 MAX_BYTES = 200_000_000
 HEADER_WITHIN = 100  # lines
@@ -57,20 +58,6 @@ def respell(table: pd.DataFrame, expect: Sequence[str], where: str) -> pd.DataFr
     return table.rename(columns=renamed)
 
 
-def plain(name: object) -> str:
-    """One spelling for "Page Rank", "page-rank" and "PAGE_RANK"."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
-
-
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    if path.stat().st_size > limit:
-        raise InputError(f"{path.name} is larger than the {limit // 1_000_000} MB that is read as text")
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text: save it as UTF-8") from None
-
-
 def _parquet(path: Path) -> pd.DataFrame:
     needs("pyarrow", "reading Parquet")
     try:
@@ -81,7 +68,7 @@ def _parquet(path: Path) -> pd.DataFrame:
 
 
 def _csv(path: Path, expect: Sequence[str]) -> pd.DataFrame:
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise InputError(f"{path.name} is not UTF-8 text: save it as UTF-8")
     top = list(islice(io.StringIO(text), HEADER_WITHIN))

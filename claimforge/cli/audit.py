@@ -1,43 +1,93 @@
 """`claimforge audit`."""
 
+import tomllib
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from claimforge.cli.finish import finish
+from claimforge.cli.finish import finish, require_room
+from claimforge.config.keys import GROUPS, Config
+from claimforge.config.reading import configure, flag
 from claimforge.errors import InputError
 
+METAVARS = {
+    **dict.fromkeys(("model", "surrogate", "control"), "MODEL"),
+    **dict.fromkeys(("weights", "data", "features", "x_adv"), "FILE"),
+    **dict.fromkeys(("rows", "request_rows", "retries", "seed", "batch_size", "max_queries"), "N"),
+    **dict.fromkeys(("eps", "grid", "divide", "reported"), "NUMBER"),
+    **dict.fromkeys(("columns", "classes"), "A,B,…"),
+    **dict.fromkeys(("timeout", "attack_timeout"), "SECONDS"),
+    "attack": "FILE.py:NAME",
+    "attack_kwargs": "NAME=VALUE",
+    "bounds": "LOW,HIGH",
+    "headers_env": "HEADER=VARIABLE",
+    "normalize": "MEAN STD",
+    "out": "FOLDER",
+    "scheduler": "ADDRESS",
+    "size": "H,W",
+}
+TABLES = ("attack_kwargs", "headers_env")
+SINGULAR = {"labels": "--label", "constraints": "--constraint"}
 
-@click.command()
-@click.option("--model", required=True, metavar="FILE.py:NAME", help="The model as it is served.")
-@click.option("--data", required=True, type=Path, help="An .npz file with arrays x and y.")
-@click.option("--norm", required=True, help="linf, l2 or l1.")
-@click.option("--eps", required=True, help="The budget, in the units of the data, such as 8/255.")
-@click.option("--bounds", required=True, metavar="LOW,HIGH", help="The range of valid input values.")
-@click.option("--attack", metavar="FILE.py:NAME", help="The attack to audit.")
-@click.option("--reported", help="The accuracy under attack that you were about to publish.")
-@click.option("--effort", default="standard", help="quick, standard or thorough.")
-@click.option("--seed", default=0)
-@click.option("--device")
-@click.option("--batch-size", type=int)
-@click.option("--out", required=True, type=Path, help="The bundle's folder; the reports go beside it.")
-@click.option("--overwrite", is_flag=True, help="Replace a bundle that is already there.")
-def command(
-    model: str, data: Path, norm: str, eps: str, bounds: str, attack: str | None, **options: Any
-) -> None:
-    """Audit an evaluation; write the evidence and the reports."""
-    from claimforge import Threat, audit
-    from claimforge.subjects.loading import load_data, load_object
 
+def _option(name: str) -> click.Option:
+    field = Config.model_fields[name]
+    if field.annotation is bool:
+        return click.Option([f"{flag(name)}/{flag('no_' + name)}"], help=field.description)
+    return click.Option(
+        [flag(name), *filter(None, [SINGULAR.get(name)]), name],
+        help=field.description,
+        metavar=METAVARS.get(name),
+        multiple=name in (*TABLES, "constraints"),
+        nargs=2 if name == "normalize" else 1,
+    )
+
+
+class Grouped(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {param.name: param.get_help_record(ctx) for param in self.params}
+        for group in GROUPS:
+            with formatter.section((group.__doc__ or "").split(".")[0]):
+                formatter.write_dl([records[name] or ("", "") for name in group.model_fields])
+
+
+@click.command(cls=Grouped, params=[_option(name) for name in Config.model_fields])
+@click.argument("file", type=Path, required=False)
+@click.pass_context
+def command(ctx: click.Context, /, file: Path | None, **options: Any) -> None:
+    """Audit an evaluation; write the evidence to --out and the reports beside it.
+
+    FILE is an audit.toml, which flags override; `claimforge init` writes one. Without FILE and --model, the
+    audit.toml in this folder is read.
+
+    \b
+      claimforge audit --model model.py:net --data test.npz \\
+        --norm linf --eps 8/255 --bounds 0,1 --out runs/net
+
+    Exit status: 0 the evaluation stands; 1 it is overturned or withheld; 2 the audit could not run.
+    """
+    flags = {n: v for n, v in options.items() if ctx.get_parameter_source(n) is ParameterSource.COMMANDLINE}
+    flags |= {name: dict(_assignment(name, text) for text in flags[name]) for name in TABLES if name in flags}
+    if file is None and "model" not in flags and Path("audit.toml").is_file():
+        file = Path("audit.toml")
+    config = configure(file, flags)
+    require_room(Path(config.out or "").expanduser(), config.overwrite)
+
+    from claimforge.configured import run
+
+    finish(done := run(config))
+    raise SystemExit(0 if done.verdict == "stands" else 1)
+
+
+def _assignment(option: str, text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"{flag(option)} takes {METAVARS[option]}, and may be given several times")
     try:
-        low, high = map(float, bounds.split(","))
-    except ValueError:
-        raise InputError(f"bounds must be two numbers, such as 0,1; not {bounds!r}") from None
-    threat = Threat(norm, eps, (low, high))
-    x, y = load_data(data)
-    served = load_object(model)
-    audited = load_object(attack, served) if attack else None
-    run = audit(served, x, y, threat=threat, attack=audited, dataset=data.stem, progress=True, **options)
-    finish(run)
-    raise SystemExit(0 if run.verdict == "stands" else 1)
+        return name, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
+            "value"
+        ]
+    except tomllib.TOMLDecodeError:  # text needs no quotes here
+        return name, value

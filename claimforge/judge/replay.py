@@ -1,23 +1,33 @@
 """Asks a model again about every counterexample in a bundle."""
 
 from contextlib import ExitStack
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import torch
 
+from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle
 from claimforge.judge.cases import Cases
-from claimforge.judge.judge import DECISIVE_LEAD, rule
-from claimforge.subjects.loading import load_object
+from claimforge.judge.judge import DECISIVE_LEAD, DRAWS, rule
 from claimforge.subjects.normaliser import Normaliser
+from claimforge.subjects.opening.models import load_model, opened
 from claimforge.subjects.sample import read_sample
+from claimforge.subjects.served import CALIBRATION_ROWS, OutOfQueries
 from claimforge.subjects.serving import serve
 from claimforge.subjects.state import exact_arithmetic, seeded
 
 
 def replay(bundle: Bundle, model: Any) -> list[str]:
     """The problems found: none when the fingerprint matches and every stored point reaches its goal."""
+    try:
+        return _replay(bundle, model)
+    except OutOfQueries:
+        raise InputError("the replay was stopped: the endpoint needed too many requests sent again") from None
+
+
+def _replay(bundle: Bundle, model: Any) -> list[str]:
     record, shape = bundle.evidence.model, tuple(bundle.evidence.data.shape)
     stored = bundle.tensors["counterexamples"]
     # The forced-success rows stand in when nothing was broken, so that the fingerprint is still checked.
@@ -26,7 +36,10 @@ def replay(bundle: Bundle, model: Any) -> list[str]:
         return ["the bundle holds no input on which to run the model"]
     table = bundle.rows.set_index("row").loc[known["rows"]]
     labels = table["label"].to_numpy(copy=True)
-    model = load_object(model) if isinstance(model, str) else model
+    preflight = next(rung.measurements for rung in bundle.evidence.rungs if rung.name == "preflight")
+    # A model that only turned out to be random was audited in eval mode.
+    declared = bool(preflight.get("declared_random", record.randomized))
+    model = load_model(model, randomized=declared) if isinstance(model, str | PathLike) else opened(model)
     originals = torch.tensor(known["originals"]) if record.takes == "tensor" else known["originals"]
     with ExitStack() as stack, seeded("replay"), exact_arithmetic():
         sample = read_sample(originals, labels)
@@ -35,7 +48,10 @@ def replay(bundle: Bundle, model: Any) -> list[str]:
             normaliser = Normaliser(
                 [np.reshape(v, record.normalization_shape) for v in (record.mean, record.std)], shape
             )
-        served, _ = serve(stack, model, sample, normaliser, None, record.randomized)
+        # Twice what the replay needs, which leaves an endpoint room for padding and retries.
+        most = 2 * (len(labels) * (1 + 2 * (DRAWS if record.randomized else 1)) + CALIBRATION_ROWS)
+        served, _ = serve(stack, model, sample, normaliser, None, declared, most)
+        served.randomized = record.randomized
         if record.fingerprint_of == "weights" and served.weights_digest != record.sha256:
             return [f"it is not the audited model, whose fingerprint is {record.sha256[:12]}…"]
         served.reader.adopt(record)

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from claimforge.claims.wording import number
+from claimforge.judge.cases import Cases
 from claimforge.judge.judge import predictions
 from claimforge.ladder import clean_accuracy, wrapper
 from claimforge.ladder.bench import Bench
@@ -71,8 +72,8 @@ def _differ(first: Tensor, second: Tensor, rounding: float) -> bool:
 
 def _check_repeatability(bench: Bench, page: Page) -> None:
     served, notebook = bench.served, bench.notebook
-    x = bench.cases(bench.pick(bench.everyone, 32, "repeat")).x
-    declared = served.randomized
+    cases = bench.cases(bench.pick(bench.everyone, 32, "repeat"))
+    x, declared = cases.x, served.randomized
     started = time.perf_counter()
     first = served.scores(x)
     if bench.evaluation:
@@ -91,12 +92,9 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
             f"{'' if declared else ', although randomized=True was not passed'}.",
         )
     else:
-        regrouped = served.scores(x.flip(0), 5).flip(0)
-        served.alone = _differ(first, regrouped, served.rounding)
-        if served.alone:
-            notebook.note(
-                "batch-dependent", "suspect", "Scores changed when the same rows were sent in other batches."
-            )
+        regrouped = torch.cat([served.scores(part) for part in x.flip(0).tensor_split(len(x) // 5 or 1)]).flip(0)
+        if _differ(first, regrouped, served.rounding):
+            _try_rows_alone(bench, cases, first)
         else:
             bench.judge.jitter = float(
                 (first - regrouped[:, : first.shape[1]]).nan_to_num(0, 0, 0).abs().max()
@@ -104,11 +102,26 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
     served.randomized |= declared
     page.measurements |= {
         "random": served.randomized,
+        "declared_random": declared,
         "batch_dependent": served.alone,
         "jitter": bench.judge.jitter,
     }
     if not declared:
         _check_mode(bench, x, first)
+
+
+def _try_rows_alone(bench: Bench, cases: Cases, together: Tensor) -> None:
+    """Only a row's answer in a batch of its own can be replayed."""
+    found = "Scores changed when the same rows were sent in other batches"
+    try:
+        alone = predictions(bench.served.scores(cases.x, 1)) == cases.labels
+    except ValueError:  # batch normalisation refuses a single row
+        bench.notebook.note("batch-dependent", "fatal", f"{found}, and the model cannot answer for one row alone.")
+        bench.excluded[:] = "its answer depends on the other rows"
+        return
+    bench.served.alone, right = True, predictions(together) == cases.labels
+    found += f": {int(right.sum())} of {len(cases)} are right in one batch, and {int(alone.sum())} one at a time."
+    bench.notebook.note("batch-dependent", "fatal" if alone.sum() < 0.75 * right.sum() else "suspect", found)
 
 
 def _check_mode(bench: Bench, x: Tensor, in_eval_mode: Tensor) -> None:

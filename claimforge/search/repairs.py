@@ -26,6 +26,7 @@ COMPARISONS = {
     "less": -1,
     "less_equal": -1,
 }
+RANKINGS = {"topk", "kthvalue", "sort", "argsort", "quantile", "median"}
 EXPORTS = {"numpy", "array", "tolist"}
 SINGULAR = {
     "sqrt",
@@ -50,6 +51,9 @@ SQUASHES = {
     "exp",
     "argmax",
     "max",
+    "amax",
+    "topk",
+    "eq",
     "clamp",
     "hardtanh",
     *COMPARISONS,
@@ -61,7 +65,7 @@ def _tracked(thing: Any) -> bool:
 
 
 def _in_place(func: Any) -> bool:
-    return func.__name__.endswith("_") and not func.__name__.startswith("__")
+    return func.__name__.partition(".")[0].endswith("_") and not func.__name__.startswith("__")
 
 
 class StraightThrough(TorchFunctionMode):
@@ -83,7 +87,7 @@ class StraightThrough(TorchFunctionMode):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        name = getattr(func, "__name__", "")
+        name = getattr(func, "__name__", "").partition(".")[0]  # an exported program calls "round.default"
         if name == "__get__":
             if func.__self__.__name__ != "data":
                 return func(*args)
@@ -113,6 +117,8 @@ class StraightThrough(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in SQUASHES:
             self.squashed.append(first)
+        if name in RANKINGS:
+            self.obstacles.add("top-k")
         if name == "detach":
             self.obstacles.add(name)
             return first

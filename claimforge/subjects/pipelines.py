@@ -47,6 +47,15 @@ class Pipeline:
     def move(self, device: torch.device) -> None:
         """Runs on `device` from now on, if it can without changing the user's object."""
 
+    @contextmanager
+    def capped(self, max_queries: int | None, rows: int) -> Iterator[None]:
+        """Around the whole audit of `rows` rows, for a model that enforces the cap on every caller."""
+        yield
+
+    def uncounted(self) -> int:
+        """Rows that the model was sent beyond those asked for: retries, padding, the audited attack's own."""
+        return 0
+
     def modules(self) -> list[nn.Module]:
         """The user's modules that an audit may disturb."""
         return modules_near(self.model)

@@ -77,7 +77,11 @@ class Served:
 
     @property
     def queries_left(self) -> float:
-        return np.inf if self.max_queries is None else self.max_queries - self.forward_passes
+        return (
+            np.inf
+            if self.max_queries is None
+            else self.max_queries - self.forward_passes - self.pipeline.uncounted()
+        )
 
     def account(self, cost: np.ndarray) -> None:
         """Takes on the passes of work done elsewhere or earlier, and the batch size that it ended with."""

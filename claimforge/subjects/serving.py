@@ -7,7 +7,7 @@ import torch
 
 from claimforge.errors import InputError, one_line
 from claimforge.subjects.normaliser import Normaliser
-from claimforge.subjects.pipelines import adapt
+from claimforge.subjects.pipelines import TorchPipeline, adapt
 from claimforge.subjects.sample import Sample
 from claimforge.subjects.served import Served
 from claimforge.subjects.state import Snapshot
@@ -23,7 +23,9 @@ def serve(
     max_queries: int | None = None,
 ) -> tuple[Served, Snapshot]:
     """The model as served, and the snapshot to which the user's modules return when `stack` closes."""
-    as_given = Snapshot(adapt(model, sample.form).modules())
+    given = adapt(model, sample.form)
+    stack.enter_context(given.capped(max_queries, len(sample.x)))
+    as_given = Snapshot(given.modules())
     stack.callback(as_given.restore)
 
     def on(place: torch.device | None) -> Served:
@@ -38,11 +40,7 @@ def serve(
 
     if device is not None:
         return on(_checked(device)), as_given
-    if (
-        torch.cuda.is_available()
-        and isinstance(model, torch.nn.Module)
-        and adapt(model, sample.form).device.type == "cpu"
-    ):
+    if torch.cuda.is_available() and isinstance(given, TorchPipeline) and given.device.type == "cpu":
         try:
             return on(_checked("cuda")), as_given
         except (InputError, RuntimeError, TypeError):  # it holds CPU tensors of its own, or cannot be copied

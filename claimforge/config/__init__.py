@@ -1,0 +1,1 @@
+"""An audit described in audit.toml or in flags. Nothing here loads torch."""

@@ -1,0 +1,87 @@
+"""Runs the audit that a configuration describes. The threat is checked before torch is loaded."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from claimforge.config import specs
+from claimforge.config.keys import Config
+from claimforge.errors import InputError
+from claimforge.run import Run
+from claimforge.text import read_text
+from claimforge.threat import Threat
+
+AS_THEY_ARE = (
+    *(
+        "attack_kind",
+        "attack_space",
+        "attack_timeout",
+        "reported",
+        "normalize",
+        "randomized",
+        "name",
+        "dataset",
+    ),
+    *("store_inputs", "surrogate", "control", "out", "overwrite", "effort", "seed", "device", "batch_size"),
+    *("max_queries", "scheduler"),
+)
+FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
+
+
+def run(config: Config) -> Run:
+    assert config.data is not None
+    threat = declared_threat(config)
+
+    from claimforge.auditing import audit
+    from claimforge.subjects.opening import evaluation, load_data
+    from claimforge.subjects.opening.code import load_object
+    from claimforge.subjects.opening.models import configured_model, opened
+
+    model = opened(configured_model(config), threat, config.normalize is not None)
+    attack = load_object(config.attack, model) if config.attack else None
+    data = load_data(config.data, model=model, bounds=config.bounds, **config.some(*FOR_DATA))
+    options = config.some(*AS_THEY_ARE)
+    kwargs = options["attack_kwargs"] = evaluation.attack_arguments(config.attack_kwargs)
+    if config.x_adv:
+        options["x_adv"] = evaluation.read_saved(specs.existing(config.x_adv), data, config.divide)
+    if attack is not None and config.batches is None:
+        data = evaluation.suited(data, attack, model, threat.eps, kwargs)
+    return audit(model, data, threat=threat, attack=attack, progress=True, **options)
+
+
+def declared_threat(config: Config) -> Threat:
+    options = config.some("norm", "eps", "bounds", "grid", "access", "features")
+    if config.constraints:
+        options["constraints"] = [each for given in config.constraints for each in _expressions(given)]
+    return Threat(**options, target=_target(config))
+
+
+def _target(config: Config) -> Any:
+    target = config.target
+    if target is None or (
+        isinstance(target, str) and target.isdecimal() and target not in (config.classes or ())
+    ):
+        return target and int(target)
+    import numpy as np
+
+    from claimforge.subjects.opening.data import read_column
+    from claimforge.subjects.opening.labels import numbered
+
+    values = read_column(specs.existing(str(target))) if specs.is_file_name(target) else np.array(target)
+    return numbered(values.ravel(), config.classes).reshape(values.shape) if config.classes else values
+
+
+def _expressions(given: str) -> list[str]:
+    """An expression itself; a text file with one on each line; or a JSON list of them, or of {"expr": ...}."""
+    if not specs.is_file_name(given):
+        return [given]
+    text = read_text(path := Path(given).expanduser())
+    if path.suffix.lower() != ".json":
+        return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]
+    try:
+        entries = json.loads(text)
+        if isinstance(entries, list):
+            return [entry if isinstance(entry, str) else entry["expr"] for entry in entries]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise InputError(f'{path.name} must be a JSON list of expressions, or of objects with an "expr"')
