@@ -72,6 +72,7 @@ def sample(evidence: Evidence) -> Facts:
         ("Size", f"{counted(data.rows, 'input')}, of which {result.excluded or 'none'} excluded"),
         ("Each input", f"{' × '.join(map(str, data.shape))} values, {data.dtype}"),
         ("Selection", f"A seeded random draw from {data.drawn_from:,}" if data.drawn_from else drawn),
+        *([("Preparation", ". ".join(data.preparation))] if data.preparation else []),
     ]
 
 
