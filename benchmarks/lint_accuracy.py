@@ -1,14 +1,15 @@
 """Precision and recall of the linter's errors on labelled passages.
 
-    python benchmarks/lint_accuracy.py PASSAGES.jsonl... [--misses]
+    python benchmarks/lint_accuracy.py PASSAGES... [--misses]
 
-Each line has `format`, `text`, `label` ("flag" or "pass") and `category`. Each passage is linted alone.
+Each passage is linted alone, without evidence. lint_passages.py describes the files.
 """
 
 import argparse
-import json
 from collections import Counter
 from pathlib import Path
+
+from lint_passages import read_passages
 
 from claimforge import lint
 
@@ -16,7 +17,7 @@ from claimforge import lint
 def score(path: Path, show_misses: bool) -> None:
     outcomes: Counter[tuple[bool, bool]] = Counter()
     named = 0
-    for passage in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
+    for passage in read_passages(path):
         errors = [d for d in lint(passage["text"], format=passage["format"]) if d.severity == "error"]
         wanted = passage["label"] == "flag"
         outcomes[wanted, bool(errors)] += 1

@@ -9,6 +9,7 @@ from claimforge.linter.language.reading import Reading
 from claimforge.linter.matching.judging import Judge
 from claimforge.linter.matching.loading import Shelf
 from claimforge.linter.rules import RULES, VERDICTS, evidence, find
+from claimforge.linter.rules.paraphrase import paraphrases
 from claimforge.linter.rules.rule import Flag, Rule
 from claimforge.linter.suppression import Found, suppress
 
@@ -42,7 +43,7 @@ def _verdicts(reading: Reading) -> Found:
             earlier = chosen.get(flag.statement)
             if earlier is None or (earlier[1].severity, flag.severity) == ("warning", "error"):
                 chosen[flag.statement] = rule, flag
-    return list(chosen.values())
+    return [*chosen.values(), *paraphrases(reading, [s for s in reading.on_topic if s not in chosen])]
 
 
 def _diagnostic(rule: Rule, flag: Flag, strict: bool) -> Diagnostic:

@@ -18,6 +18,7 @@ PREDICATES = Patterns(
     "CONCLUDE|highlight|highlights|underscore|underscores|showcase|showcases|demonstrating|confirming ?to|of the|its|our ~3 SAFETY",
     "adversarially SAFE $",
     "SAFETY ?: achieved|solved|confirmed|unlocked|accomplished|done",
+    "WHOLLY degree|level|levels of ?adversarial SAFETY",
 )
 NAMED_MODELS = Patterns(
     "COPULA ?now|INFERENCE a|an ~2 SAFE ~2 MODEL|PRODUCT",
@@ -28,7 +29,7 @@ WITH_THREAT = Patterns(
     "SAFE to|against|from ~4 THREAT",
     "STEADY to|against|under|by|from|despite ~4 THREAT",
     "STEADY ~1 in the face|presence of ~3 THREAT",
-    "RESIST ~5 THREAT",
+    "RESIST ~7 THREAT",
     "THREAT ~3 is|are|get|gets ~1 RESIST",
     "SOLVE ~4 THREAT ~2 problem|threat|WEAKNESS",
     "SOLVE ~2 problem|threat|WEAKNESS|risk ~3 THREAT",
@@ -65,6 +66,9 @@ WITH_THREAT = Patterns(
     "no match ~3 THREAT",
     "nothing ~2 THREAT ~3 does|do|tries|throws ~4 ALTER|FOOL",
     "immunity|invulnerability to|against|from ~3 THREAT",
+    "THREAT ~9 CAN FIZZLE",
+    "THREAT|attempt ~6 COPULA doomed|futile|hopeless",
+    "FOOL ~3 COPULA ~1 FUTILE",
 )
 UNFOOLED = Patterns(
     "NEG ~2 be|get|gets ~1 FOOL",
@@ -82,6 +86,11 @@ ATTACKER_WINS = Patterns(
     "MODEL|defenses|defences ~2 FIZZLE|FUTILE",
     "THREAT ~1 defeats|defeat|survive|survives",
     "THREAT ~1 FOOL|bypasses ~2 MODEL|PRODUCT ~2 RESIST|SAFE",
+    "we|to RESIST ~3 by",
+    "THREAT that|which NEG",
+    "when|whether|which ?the|an|every THREAT",
+    "THREAT ~2 COPULA ~1 HARD to see|notice|perceive|detect|spot|defend",
+    "RESIST at|from|when",
 )
 PAST_ENDINGS = ("ed", "stood", "held", "broke", "fell", "got", "found")
 AS_SAFE = Patterns("as SAFE|HARD as")
@@ -106,11 +115,10 @@ def safety_claims(statement: Statement) -> Iterator[Match]:
 
 def _is_comparison(statement: Statement, match: Match) -> bool:
     degrees = statement.find(
-        "more|less|most|least|better|than|how|equally|IMPROVE", match.start - 1, match.end + 1
+        "more|less|most|least|better|than|how|equally|improved", match.start - 1, match.end + 1
     )
-    return any(start not in match.used for start, _ in degrees) or AS_SAFE.occurs(
-        statement, match.start - 1, match.end
-    )
+    by_degree = any(start not in match.used for start, _ in degrees)
+    return by_degree or AS_SAFE.occurs(statement, match.start - 1, match.end)
 
 
 def _is_about_attack(statement: Statement, match: Match, *, named: bool = False) -> bool:
@@ -135,7 +143,7 @@ def names_threat(statement: Statement, start: int) -> bool:
 def _is_general(statement: Statement, match: Match) -> bool:
     """What happened in one run ("PGD did not fool it") is an observation. What happens is a verdict."""
     start, end = statement.clause(match.start)
-    if statement.has("ACCESS", match.start, end) and statement.has("NEG", match.start, match.end):
+    if statement.has("ACCESS", match.end - 1, end) and statement.has("NEG", match.start, match.end):
         return False
     return not is_past(statement, match) and not ATTACKER_WINS.occurs(
         statement, max(start, match.start - 2), match.end

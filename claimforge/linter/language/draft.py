@@ -124,7 +124,7 @@ class Draft:
                     statement.on_topic = "FIELD" in around or ("FOOL" in own and "LEARNING" in own)
                 elif self.is_fragment:
                     statement.on_topic = not around.isdisjoint(
-                        ("THREAT", "MODEL", "MASKING", "FOOL", "LEARNING")
+                        ("THREAT", "MODEL", "MASKING", "FOOL", "LEARNING", "ATTACKED")
                     )
                 else:
                     statement.on_topic = "FIELD" in around

@@ -8,9 +8,9 @@ from claimforge.linter.language.numbers import COUNT, DECIMAL, Number, parse
 from claimforge.linter.language.scope import Mention
 
 COUNT_OF = (
-    rf"(?P<count>{COUNT}|\bnone|\ball(?= of))"
-    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:out )?(?:of|among|in(?= (?:ten|10|100|a hundred)\b))"
-    r" (?:(?:the|our|its|all|these|those|first) ){0,2})"
+    rf"(?P<count>{COUNT}|\bnone|\ball(?= of| [\d,]{2, 9} (?:\S{1, 12} ){1, 6}(?:surviv|stayed|remained|were (?:still |correct|flip|misc|broke))))"
+    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:out )?(?:of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
+    r" (?:(?:the|our|its|all|these|those|first) ){0,2}|(?<=\ball) (?=\d))"
     rf"(?P<total>{COUNT})"
 )
 OF_WHICH = (  # "Of 200 images, 143 survive"
@@ -58,7 +58,7 @@ def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
             continue
         hedge = HEDGE.search(string[max(0, start - 16) : start])
         count = _count(match)
-        if count is None or count[1] >= SMALLEST_SAMPLE:
+        if count is None or (count[1] >= SMALLEST_SAMPLE and (form != "bottom" or count[0] <= count[1])):
             value, slack = (100 * count[0] / count[1], 0.0) if count else _share(form, match[form].lower())
             yield Figure(
                 Number(value, slack, start, match.end()), count, form, hedge and hedge.lastgroup or None

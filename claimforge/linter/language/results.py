@@ -29,6 +29,7 @@ SUBSET = Patterns(
     "on|use|used|using|sample|sampled|draw|drew|select|selected|take|took ?a|the ?random|first # of"
 )
 SCORES = Patterns("we|ours|MODEL ~1 reach|reaches|attain|attains|obtain|obtains|achieve|achieves|scores|gets")
+AXIS = Patterns("# % # % # %")
 NEGATED_SUCCESS = Patterns("NEG ~4 SUCCESS|ERROR", "failed|fails|fail|unsuccessful")
 
 
@@ -63,9 +64,10 @@ def results(statement: Statement, scope: list[Mention]) -> list[Result]:
     places = [(statement.word_at(f.percent.start), statement.word_at(f.percent.end)) for f in written]
     edges = [(0, 0), *places, (len(statement.words), 0)]
     found: list[Result] = []
+    bounded = any(mention.part in ("attack", "bound", "norm") for mention in scope)
     for index, figure in enumerate(written):
         window = _Window(statement, edges[index][1], *places[index], edges[index + 2][0])
-        if result := _result(window, figure, found[-1] if found else None):
+        if result := _result(window, figure, found[-1] if found else None, bounded=bounded):
             found.append(result)
     for first, second in pairwise(found):
         first.attacked &= not _is_starting_point(statement, first, second)
@@ -104,7 +106,7 @@ class _Window:
         return self.statement.has(concepts, self.end + skip, self.end + skip + 1)
 
 
-def _result(window: _Window, figure: Figure, previous: Result | None) -> Result | None:
+def _result(window: _Window, figure: Figure, previous: Result | None, *, bounded: bool) -> Result | None:
     statement = window.statement
     restates = previous is not None and previous.count is not None and not figure.count
     restates = restates and statement.has("(", window.start - 1, window.start)
@@ -124,7 +126,9 @@ def _result(window: _Window, figure: Figure, previous: Result | None) -> Result 
         paragraph=statement.paragraph,
         figure=figure,
         metric=metric,
-        attacked=previous.attacked if restates and previous else _is_attacked(window, metric),
+        attacked=previous.attacked
+        if restates and previous
+        else _is_attacked(window, metric, bounded=bounded),
         own=_is_own(window),
         statement=statement,
         label=statement.string[statement.offsets[window.open] : statement.ends[window.close - 1]],
@@ -148,18 +152,18 @@ def _implied_metric(window: _Window) -> Metric | None:
 def _is_measurement(window: _Window, figure: Figure, metric: Metric | None, *, continues: bool) -> bool:
     """A percentage is one unless it is said to be something else. Other forms must be named as one."""
     has, start = window.statement.has, window.start
+    if figure.form == "percent":
+        portion = window.precedes("of") and has(
+            "use|uses|used|replace|sample|select|keep|hold", start - 2, start
+        )
+        return not (portion or AXIS.occurs(window.statement, start - 4, start + 1))
     if figure.form in ("share", "bare"):
-        named = has("accuracy|acc|rate|error|asr|auc", max(window.left, start - 14), window.end + 2)
+        named = has("accuracy|acc|rate|error|asr|auc|f1", max(window.left, start - 14), window.end + 2)
         numbering = has("table|section|figure|fig|v|version|BUDGET", start - 1, start)
         return (named or (continues and figure.form == "share")) and not numbering
-    if figure.count and window.follows(SUBSET) and not has("SUCCESS|ACCURACY|failed", start - 8, start):
+    if window.follows(SUBSET) and not has("SUCCESS|ACCURACY|failed", start - 8, start):
         return False
-    return (
-        metric is not None
-        or figure.form == "percent"
-        or (figure.count is not None and has("#", start, start + 1))
-        or has("fail|fails|failed")
-    )
+    return metric is not None or has("fail|fails|failed")
 
 
 def _is_own(window: _Window) -> bool:
@@ -168,18 +172,20 @@ def _is_own(window: _Window) -> bool:
     quoted = statement.is_quoted(start, window.end) and not statement.has('`|"|“', start - 1, start)
     if quoted or statement.frame == "quoted" or is_attributed(statement, place):
         return False
-    if statement.has("DEFINE|TARGET", 0, window.end + 4):
+    if statement.has("DEFINE|TARGET", 0, window.end + 4) or statement.has(
+        "would", window.end, window.end + 1
+    ):
         return False
     imagined = statement.is_question or statement.frame or statement.has("SUPPOSE|MODAL|WISH")
     return not (imagined and is_supposed(statement, place))
 
 
-def _is_attacked(window: _Window, metric: Metric | None) -> bool:
+def _is_attacked(window: _Window, metric: Metric | None, *, bounded: bool) -> bool:
     statement = window.statement
     labelled_clean = window.precedes("(") and window.precedes("CLEAN", skip=1)
     if labelled_clean or (window.nearest("CLEAN", "ATTACKED", "THREAT") == "CLEAN" and metric != "success"):
         return False
-    if statement.has("ATTACKED|THREAT|fool|fools|fooled|survive|survived|survivors|BUDGET|∞"):
+    if statement.has("ATTACKED|THREAT|fool|fools|fooled|survive|survived|survivors") or bounded:
         return metric is not None or not statement.has("TRAINING|training|train")
     before = statement.previous
     follows_attack = before is not None and before.has("THREAT") and not statement.has("TRAINING|training")

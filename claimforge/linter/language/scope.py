@@ -36,14 +36,14 @@ class Mention:
     written: str = ""
 
 
+THINGS = r"images|examples|samples|inputs?|rows|points|records|instances|digits|pictures|photos|cases|clips|sentences|emails|flows|files|prompts|utterances|scans|items|transactions|applications|signs|faces|frames|documents|reviews|urls|x-rays|recordings|binaries|messages"
 LINK = r"(?:\s{0,3}(?:[=:≤<≈∈(\[{`]|<=|\b(?:of|is|was|to|at|set|fixed|equals?|up|most|an?|in|from|values?|size|ε|eps|epsilon)\b)){0,5}\s{0,3}"
-VALUES = rf"(?P<values>{VALUE}(?:(?:, ?|,? (?:and|or|to) ){VALUE}){{0,9}})(?! ?(?:%|percent|steps|iter|-step|epochs|images|test|restarts|quer))"
+VALUES = rf"(?P<values>{VALUE}(?:(?:, ?|,? (?:and|or|to) ){VALUE}){{0,9}})(?! ?(?:%|(?<=\d\d\d )(?<![./]\d\d\d )(?:[a-z0-9-]{{1,12}} ){{0,2}}(?:{THINGS})|percent|steps|iter|-step|epochs|images|test|restarts|quer))"
 NORM = (
     r"(?<![^\W\d])(?:[lℓ𝓁]|ell)[-_^ {]{0,2}(?:∞|inf(?:ty|inity)?\b|oo\b|[012₀₁₂](?![\d.]\d|\w)|(?<=-)two|(?<=-)one)"
     r"|\b(?:max(?:imum)?|infinity|inf|sup(?:remum)?|two|one|[12])[- ]norm|∞[- ]norm|euclidean|manhattan|chebyshev|[‖|]_?[∞12](?!\d)"
     r"|\bnorm ?[=:] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|[12]\b)"
 )
-THINGS = r"images|examples|samples|inputs?|rows|points|records|instances|digits|pictures|photos|cases|clips|sentences|emails|flows|files|prompts|utterances|scans|items|transactions|applications|signs|faces|frames|documents|reviews|urls|x-rays|recordings|binaries|messages"
 
 
 def _compile(*patterns: str) -> list[re.Pattern[str]]:
@@ -76,9 +76,10 @@ PATTERNS: dict[Part, list[re.Pattern[str]]] = {
         rf"\bquer(?:ies|y (?:budget|limit|cap)){LINK}(?P<values>{COUNT})",
     ),
     "bound": _compile(
-        rf"(?:[εϵ𝜖𝜀]|\beps(?:ilons?)?\b|\bbudgets?\b|\bradi(?:us|i)\b|\bbound(?:ed by|s)?\b|\bperturbations? (?:size|magnitude|strength|level|limit)s?|\bperturbations? of|\bstrength|\b(?:by|of) (?:at most|up to|no more than)|\b(?:limited|capped|restricted|constrained) (?:to|at))(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}",
+        rf"(?:[εϵ𝜖𝜀]|\beps(?:ilons?)?\b|\bbudgets?\b|\bradi(?:us|i)\b|\bbound(?:ed by|s)?\b|\bperturbations? (?:size|magnitude|strength|level|limit)s?|\bperturbations? of|\bstrength|\b(?:by|of) (?:at most|up to|(?:no )?more than(?= \d{{1,2}} (?:gr[ae]y|lev|int|out of)))|\bby no more than|\b(?:limited|capped|restricted|constrained) (?:to|at))(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}",
         rf"(?<![\d.,])(?P<values>(?:\d[\d.]{{0,5}}(?:, ?| and | or )){{0,5}}\d[\d.]{{0,5}} ?/ ?25[56](?:\.0)?)(?!\d| (?:test )?(?:{THINGS}))",
         rf"(?:{NORM})(?:[- ](?:norm|ball|distance|bounded|constraint))?{LINK}(?:limited to |within )?{VALUES}(?![-\w]|\.\d)",
+        rf"(?<=% at )(?P<values>{VALUE})(?= and |[,;]|\.?$)",
         rf"(?P<values>{VALUE})(?: (?:in|under)(?: the)? |[- ])(?:{NORM}|per[- ](?:pixel|feature)|gr[ae]y levels?|intensity levels?|budget|radius|ball)",
     ),
     "sample": _compile(
@@ -93,7 +94,7 @@ PATTERNS: dict[Part, list[re.Pattern[str]]] = {
 }
 NORMS = re.compile(rf"(?:{NORM})(?![- ]?(?:regulari|penalt|weight|loss|decay|cache))")
 IMPLIES_LINF = re.compile(
-    r"/ ?25[56]|per[- ](?:pixel|feature)|(?:each|every|any) (?:pixel|feature)|fgsm|fast gradient sign"
+    r"/ ?25[56]|fgsm|fast gradient sign|(?P<words>(?:per|each|every|any|no)[- ](?:pixel|feature))"
 )
 SYMBOLIC_BOUND = re.compile(r"ε ?= ?[a-z]{2,}")  # a macro that is defined in a file we were not given
 MACRO_PARTS: dict[str, tuple[Part, ...]] = {
@@ -136,7 +137,7 @@ def _named(string: str, lower: str) -> Iterator[Mention]:
     for match in NORMS.finditer(lower):
         yield Mention("norm", *match.span(), _norm_name(match[0]))
     for match in IMPLIES_LINF.finditer(lower):
-        yield Mention("norm", *match.span(), "linf", implied=True)
+        yield Mention("norm", *match.span(), "linf", implied=True, written=match["words"] or "")
     for match in SYMBOLIC_BOUND.finditer(lower):
         yield Mention("bound", *match.span())
     for match in EXPORTED.finditer(string):

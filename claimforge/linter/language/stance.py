@@ -17,15 +17,18 @@ OWN_CLAIM = Patterns(
 )
 FULFILLED = Patterns("WISH ~1 achieved|accomplished|met|confirmed", "achieved|met|confirm|confirms ~2 WISH")
 SUCCEEDED = Patterns(
-    "able|learned|learnt|learns|continues|shown|found|proved|proven|out|enough|managed|manages|guaranteed|certified|pleased to"
+    "able|ability|learned|learnt|learns|continues|shown|found|proved|proven|out|enough|managed|manages|guaranteed|certified|pleased to"
 )
-PROCEDURE = Patterns("CHOOSE the|a|which|for ?most|more|best SAFE|MORE|MODEL|SAFETY")
+PROCEDURE = Patterns("CHOOSE the|a|which|for ?most|more|best SAFE|MORE|SAFETY", "CHOOSE|keep the MODEL with")
+NO_MODEL = Patterns("no|none|neither ~3 MODEL|PRODUCT ~6 COPULA|CAN|RESIST")
+THE_AUDIT = Patterns("the audit|assessment|report|review|thesis|study")
+FINDING = Patterns("INFERENCE", "and|we|results ~1 CONCLUDE|found|find")
 GLOSS = Patterns("robust|secure|resistant|robustness ?MODEL :|— !#|achieved|solved|yes|confirmed|our|the|it")
 PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
 )
 REFERENCE = re.compile(
-    r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:,| and| et)).{10,400}?\b(?:19|20)\d\d\b"
+    r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:[,.]| and| et)).{10,400}?\b(?:19|20)\d\d\b"
 )
 NEGATION_REACH = 7
 
@@ -94,17 +97,15 @@ def is_attributed(statement: Statement, match: Match) -> bool:
 
 def _voices(statement: Statement, start: int, end: int) -> Iterator[int]:
     """Where each phrase ends that hands the floor to someone else."""
-    yield from (
-        after
-        for _, after in statement.find("HEARSAY", start, end)
-        if not statement.has("SELF", after, after + 1)
-    )
+    for _, after in statement.find("HEARSAY", start, end):
+        if not statement.has("SELF", after, after + 1):
+            yield after
     yield from (found.end for found in REPORTED.search(statement, start, end))
     for at, after in statement.find("ASSERT", max(1, start), end):
         passive = statement.has("been|was|were", at - 2, at) and statement.has("as|to", after, after + 1)
-        if passive or not (
-            statement.has("SELF", at - 4, at) or statement.has("OWN|the|COPULA|#|§", at - 2, at)
-        ):
+        ours = statement.has("we|i|our|ours", at - 4, at) or statement.has("OWN|SELF|the|a|#|§", at - 1, at)
+        ours = ours or statement.has("this", at - 2, at - 1) or THE_AUDIT.occurs(statement, at - 2, at - 1)
+        if passive or not ours:
             yield after
 
 
@@ -112,9 +113,13 @@ def _is_denied(statement: Statement, match: Match) -> bool:
     start, end = statement.statement(match.start)
     if statement.frame == "denied" or _before(statement, match, "DENY", start):
         return True
-    if statement.has("REFUTED", match.end, end):
-        return True
     clause = statement.clause(match.start)[0]
+    if (
+        statement.has("REFUTED", match.end, end)
+        or statement.has("not", clause - 1, clause)
+        or NO_MODEL.occurs(statement, start, start + 1)
+    ):
+        return True
     for found in DISCLAIMER.search(statement, start, match.end):
         introduces = found.start >= clause or statement.has("that|:", found.end, found.end + 2)
         if introduces and found.start not in match.used and not statement.has(",", found.end, found.end + 1):
@@ -134,26 +139,47 @@ def _negates(statement: Statement, start: int, end: int, match: Match) -> bool:
 
 def is_supposed(statement: Statement, match: Match) -> bool:
     start, end = statement.statement(match.start)
-    if statement.is_question or any(at not in match.used for at, _ in statement.find("SUPPOSE", start, end)):
-        return True
-    if _before(statement, match, "MODAL", statement.clause(match.start)[0]):
-        return True
-    if PROCEDURE.occurs(statement, match.start - 4, match.start - 1):
-        return True
     if (
-        statement.has("IMPERATIVE", 0, 1)
-        and statement.clause(match.start)[0] == 0
-        and not statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2)
+        statement.is_question
+        or _is_conditional(statement, match, start, end)
+        or _is_instruction(statement, match)
     ):
         return True
-    if statement.has("once|when", 0, 1) and statement.has("we") and statement.has("will|can"):
+    clause = statement.clause(match.start)[0]
+    inferred = statement.has("INFERENCE", clause, clause + 1)  # "so it must be safe" is no demand
+    if any(
+        not (inferred and statement.words[at] == "must")
+        for at, _ in _before(statement, match, "MODAL", clause)
+    ):
         return True
     if FULFILLED.occurs(statement):
         return False
     wishes = _before(statement, match, "WISH", start)
-    if any(not statement.has("INFERENCE|CONCLUDE|found|find", after, match.start) for _, after in wishes):
+    if any(not FINDING.occurs(statement, after, match.start) for _, after in wishes):
         return True
     return statement.frame == "supposed" or _is_purpose(statement, match)
+
+
+def _is_conditional(statement: Statement, match: Match, start: int, end: int) -> bool:
+    if any(
+        at not in match.used and not statement.has("even", at - 1, at)
+        for at, _ in statement.find("SUPPOSE", start, end)
+    ):
+        return True
+    inverted = statement.has("were|had", 0, 1) and statement.has("would|could")
+    return inverted or (
+        statement.has("once|when", 0, 1) and statement.has("we") and statement.has("will|can|count|stop")
+    )
+
+
+def _is_instruction(statement: Statement, match: Match) -> bool:
+    """ "Check that it is robust", "we select the most robust", or a title such as "Defending against attacks"."""
+    if PROCEDURE.occurs(statement, match.start - 6, match.start - 1):
+        return True
+    if statement.clause(match.start)[0] or statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2):
+        return False
+    titled = match.start == 0 and statement.words[0].endswith("ing") and not statement.has("COPULA|.|!")
+    return titled or statement.has("IMPERATIVE|towards|toward", 0, 1)
 
 
 def _is_purpose(statement: Statement, match: Match) -> bool:

@@ -128,6 +128,8 @@ class Table:
         describes = column.is_clean or column.is_attacked or column.has("THREAT|robust")
         if attacked is None or not (metric or written["sign"] or describes):
             return None
+        if written[0].isdecimal() and not self._is_of_shares(column, labels):
+            return None
         scope = [mention for label in (column, *labels) for mention in label.scope]
         stated = {mention.part for mention in scope if not mention.implied}
         names = [label for label in labels if label.is_name] + (
@@ -145,6 +147,11 @@ class Table:
             column="" if any(mention.part == "bound" for mention in column.scope) else column.string,
             row=" ".join(label.string for label in names),
         )
+
+    def _is_of_shares(self, column: Label, labels: list[Label]) -> bool:
+        """A whole number is a count, unless something says otherwise."""
+        named = any(label.has("%|accuracy|acc|rate|error|asr") for label in (column, *labels, self.caption))
+        return named or any(mention.part == "attack" for mention in column.scope)
 
     def _is_attacked(self, column: Label, labels: list[Label]) -> bool | None:
         """The column has the last word, then the row, then the caption. None when none of them says."""

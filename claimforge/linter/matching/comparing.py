@@ -15,7 +15,7 @@ from claimforge.linter.matching.facts import Facts, Outcome
 
 Disagreement = tuple[str, str]  # the part, and how it differs
 
-N = r"(\d[\d,]{0,11}(?:\.\d{1,6})?)"
+N = r"(\d{1,9}(?:,\d{3}){0,3}(?:\.\d{1,6})?)"
 EFFORT_FOLLOWS = r"(?=[^%().]{0,60}(?:steps|queries|iterations))"
 DETAILS = {
     "least effort": re.compile(rf"at least {N}{EFFORT_FOLLOWS}"),

@@ -11,10 +11,11 @@ from claimforge.linter.rules.verdicts import flag_verdicts
 FAILED = Patterns(
     "SEARCH_FAILED",
     "THREAT|SEARCH ~8 failed",
+    "NEG ~3 evasion|evasions|THREAT ~3 observed|reported|seen|recorded|detected",
     "THREAT|SEARCH ~2 fail|fails|failing",
     "failure|inability of|to ~2 THREAT|FOOL|FIND|SEARCH",
     "absence|lack of ~1 HIT",
-    "NEG ~6 FOOL|flip|flipped|succeeded|succeed|misclassified",
+    "NEG ~7 FOOL|flip|flipped|succeeded|succeed|misclassified",
     "NEG ~3 FIND ~4 THREAT|HIT|WEAKNESS|anything|one|any",
     "NEG ~3 HIT|WEAKNESS|changed",
     "THREAT|SEARCH ~8 NEG ~3 ALTER|FIND",

@@ -15,11 +15,11 @@ MEANS = Patterns(
     "clever score",
     "AVERAGE ~8 change|move|alter|shift|perturb",
     "robustness score|metric|value ~2 zero|#",
+    "metric|score ~1 returned|is|was|of # ~8 robustness|fragile|robust",
 )
 COUNTED = Patterns(
     "# ?out of ?the|our #",
     "# / # !/ ~3 SUCCESS|SEARCH|LEARNING",
-    "# ~2 successes|successful|counterexamples|broken|flipped|fooled",
     "successes|asr ~4 #",
     "success rate ~4 #",
     "# % ~4 SUCCESS",
@@ -27,6 +27,9 @@ COUNTED = Patterns(
     "SUCCESS ?on|for|in all|every|#",
     "all|every ~5 SUCCESS",
     "n = #",
+    "# have|had|with ?a counterexample|counterexamples",
+    "# ?were|are|of|the ?inputs|images|rows successes|successful|counterexamples|broken|flipped|fooled",
+    "over|across|among ?the|those|these|all #",
 )
 DENIAL = Patterns(
     "not|never|neither|no|nothing ~3 WORTH|EPISTEMIC|fragile|fragility|measurement", "WORTH nothing"
@@ -69,9 +72,11 @@ def _problem(reading: Reading, statement: Statement, match: Match) -> str | None
 def check(reading: Reading) -> Iterator[Flag]:
     for statement in reading.on_topic:
         for match in MEANS.search(statement):
-            if stance(statement, match) in ("asserted", "softened") and (
-                problem := _problem(reading, statement, match)
-            ):
+            is_name = statement.has("`", match.start - 1, match.start) and statement.has(
+                "`", match.end, match.end + 1
+            )
+            reported = is_name or stance(statement, match) in ("asserted", "softened")
+            if reported and (problem := _problem(reading, statement, match)):
                 yield Flag(statement.word_span(match.start, match.end), problem)
                 break
 

@@ -22,6 +22,10 @@ OF_SAFETY = Patterns(
     "CERTIFIED ?to ?be ?adversarially SAFE|ABSOLUTE|RESIST|COMPOUND",
     "CONFER|with|:|— ~2 CERTIFIED|provable ~1 SAFETY",
     "guaranteed ~1 SAFETY",
+    "COPULA a|an certified|provable|verified ~1 MODEL|PRODUCT",
+    "worst case ACCURACY ~1 at least",
+    "CERTIFIED SAFE",
+    "amount|amounts to ~3 CERTIFICATE",
 )
 # These need a threat in the sentence.
 OF_ANYTHING = Patterns(
@@ -34,6 +38,7 @@ OF_ANYTHING = Patterns(
     "guaranteed $",
     "PROVABLY FUTILE",
     "ensures|ensure|ensuring that ~6 always|never|NEG",
+    "is certain that",
 )
 
 

@@ -19,11 +19,9 @@ FOUND_NOTHING = Patterns(
 )
 SOME_FOUND = Patterns("# ~4 were|was|got ~1 SUCCESS|ERROR")
 MOVED = Patterns(
-    "differ|differs|differed|moved|changed|deviate|measured|observed|largest|reached|reaches ~9 #"
+    "differ|differs|differed|moved|changed|deviate|measured|observed|largest|reached|reaches ~9 # !LEARNING|in|steps"
 )
-ANOTHER_MODEL = Patterns(
-    "BASELINE !accuracy", "the ~1 one|other|second|latter|variant", "whereas|while|versus|vs"
-)
+ANOTHER_MODEL = Patterns("BASELINE !accuracy", "the ~1 one|other|second|latter|variant")
 ADAPTIVE_STEP = {"apgd", "autoattack", "cw", "deepfool", "fab", "square", "hopskipjump", "boundary"}
 
 

@@ -14,6 +14,7 @@ NO_MASKING = Patterns(
     "MASKING ~3 NEG ~3 present|occur|occurring|issue|concern|factor|play|plays|role|explain|cause|problem|responsible|happening|apply|involved|work|here|explanation|source|reason",
     "MASKING ?check|test :|?|—|= none|no|absent|negative|ABSENT|not",
     "MASKING ABSENT",
+    "MASKING ~3 and is ABSENT",
     "gradients|gradient ~3 NEG ~2 MASKED",
     "nothing|NEG ~2 COPULA ~1 MASKED",
     "MASKING ~2 NEG ~1 CONCERN",
@@ -40,7 +41,7 @@ def _is_modest(statement: Statement, match: Match) -> bool:
 
 def check(reading: Reading) -> Iterator[Flag]:
     return flag_verdicts(
-        reading, verdicts, "{} rules out gradient masking, which no check can do", provable=False
+        reading, verdicts, "{} is a verdict on gradient masking, which no check can give", provable=False
     )
 
 

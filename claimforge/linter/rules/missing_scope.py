@@ -32,11 +32,7 @@ def check_missing(reading: Reading) -> Iterator[Flag]:
         return
     missing = _essentials(reading)
     if reading.is_fragment and "norm" not in reading.parts and not missing and "bound" in reading.parts:
-        missing = (
-            []
-            if any(m.name == "fgsm" or (m.implied and m.end - m.start > 5) for m in reading.scope)
-            else ["norm"]
-        )
+        missing = [] if any(m.implied and m.written for m in reading.scope) else ["norm"]
     for result in results[: 1 if missing == ["norm"] else None] if missing else ():
         attacks = {mention.name for mention in result.given("attack")}
         disputable = not reading.is_fragment and (

@@ -17,6 +17,8 @@ EVERY_THREAT = Patterns(
     "future proof",
     "BUDGET ~2 as ~2 as you",
     "UNBOUNDED ~5 size|strength|strategy",
+    "THREAT ~2 always|never",
+    "never ~2 THREAT",
 )
 HOLDS = Patterns(
     "COPE|RESIST|SAFE|ABSOLUTE|FIZZLE|FUTILE",
@@ -27,10 +29,10 @@ HOLDS = Patterns(
     "NEG ~2 FOOL|ALTER|YIELD",
     "SAFETY|ACCURACY ~2 COPULA ~1 STEADY|independent|UNBOUNDED",
     "keeps|keep ~2 STEADY",
+    "never misses|lets|fails",
 )
 PROCEDURE = Patterns(
     "we|you ?also|then|first COPE",
-    "for EVERY",
     "over EVERY",
     "THREAT ~2 COPULA ~1 applied|run|evaluated|held",
     "TOOL ~3 COPE|supports|accepts",
@@ -42,7 +44,7 @@ def universals(statement: Statement) -> Iterator[Match]:
     if not threats or (MEASURED.occurs(statement) and not statement.has("INFERENCE|CONCLUDE|will")):
         return
     claims = list(safety_claims(statement))
-    if not PROCEDURE.occurs(statement):
+    if not (PROCEDURE.occurs(statement) or statement.has("for", 0, 1)):
         claims += [m for m in HOLDS.search(statement) if _is_predicate(statement, m)]
     for threat in threats:
         for claim in claims:

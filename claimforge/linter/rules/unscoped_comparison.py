@@ -26,6 +26,12 @@ OF_ROBUSTNESS = Patterns(
     "MORE ~1 effort|work|queries|perturbation|perturbations|distortion|noise ~2 to FOOL|attack",
     "FOOL LESS ~1 often|easily",
     "LESS affected|sensitive|impacted|harmed|hurt ~3 THREAT",
+    "bump|boost|uptick|increase|step ?up in ?adversarial SAFETY",
+    "easier to FOOL|attack than",
+    "MORE ?adversarial SHIELD|defenses|defences",
+    "MORE VULNERABLE than SELF",
+    "no ~2 MODEL|PRODUCT ~2 as ~1 as SELF",
+    "state of the art ~2 robust",
 )
 UNDER_THREAT = Patterns(
     "OUTDO|HARDER ~9 against|under|on|facing|at|in ~3 THREAT",
@@ -45,7 +51,14 @@ UNDER_THREAT = Patterns(
 )
 
 
+OF_ATTACKS = Patterns(
+    "our|this|proposed ?new attack ~2 MORE|OUTDO", "state of the art ?adversarial attack|attacks"
+)
+
+
 def comparisons(statement: Statement) -> Iterator[Match]:
+    if OF_ATTACKS.occurs(statement):
+        return
     for match in OF_ROBUSTNESS.search(statement):
         if statement.has("to|against|under|across|towards", match.end, match.end + 1):
             if names_threat(statement, match.end):
@@ -57,7 +70,7 @@ def comparisons(statement: Statement) -> Iterator[Match]:
     yield from UNDER_THREAT.search(statement)
 
 
-def _is_threat_model(given: set[str]) -> bool:
+def is_threat_model(given: set[str]) -> bool:
     return "bound" in given and not given.isdisjoint(("attack", "norm", "implied norm"))
 
 
@@ -65,11 +78,11 @@ def check(reading: Reading) -> Iterator[Flag]:
     def unscoped(statement: Statement) -> Iterator[Match]:
         found = list(comparisons(statement))
         around = (mention for near in statement.nearby for mention in reading.scope_of.get(near, []))
-        if found and not _is_threat_model(parts(around)):
+        if found and not is_threat_model(parts(around)):
             yield from found
 
     for flag in flag_verdicts(reading, unscoped, "{} compares robustness without a threat model"):
-        if not _is_threat_model(reading.parts):
+        if not is_threat_model(reading.parts):
             yield flag
         elif not reading.is_fragment:
             yield replace(flag, severity="warning", message=f"{flag.message} nearby")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from claimforge.linter.diagnostic import Severity
 from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.hunch import hunch
 from claimforge.linter.language.patterns import Match, Patterns
 from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.stance import stance
@@ -11,11 +12,19 @@ from claimforge.linter.rules.rule import Flag
 
 Finder = Callable[[Statement], Iterable[Match]]
 
-PRESENTS = Patterns("SELF", "present|presents|introducing|meet|yields|yielding|produces|COPULA a|an")
+# Below these the classifier overrules a match. A document has many more sentences that only look like verdicts.
+UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.06, 0.4
+PRESENTS = Patterns(
+    "SELF",
+    "present|presents|introducing|meet|yields|yielding|produces|get|gives|is|delivers|indicate|to a|an",
+)
 INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT")
+LABELS_A_NUMBER = Patterns(": # %|of")
 RELATIVE = Patterns("MODEL|PRODUCT that|which")
 THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
-ONLY_THOSE = Patterns("THREAT ~2 we|that|in|LISTED ~2 LISTED", "THREAT LISTED", "LISTED ~1 THREAT")
+ONLY_THOSE = Patterns(
+    "attack|attacks we|that|in ~2 LISTED", "attack|attacks LISTED", "to|against|all ?the LISTED ~1 attacks"
+)
 
 
 def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: bool = True) -> Iterator[Flag]:
@@ -26,6 +35,8 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
         ]
         if weighed and not (provable and is_proven(reading, statement)):
             severity, match = min(weighed, key=lambda pair: (pair[0], pair[1].start - pair[1].end))
+            if hunch(statement) < (UNLIKELY if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT):
+                continue
             phrase = " ".join(
                 statement.string[statement.offsets[match.start] : statement.ends[match.end - 1]].split()
             )
@@ -49,6 +60,8 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
     if attitude not in ("asserted", "softened") or _is_generic(reading, statement, match):
         return None
     if not reading.is_fragment and not _is_about_own_work(statement, match):
+        return None
+    if LABELS_A_NUMBER.occurs(statement, match.end, match.end + 2):
         return None
     disputable = attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4)
     return (

@@ -1,0 +1,79 @@
+"""Verdicts in words that no rule knows, as the classifier finds them."""
+
+from collections.abc import Iterator
+
+from claimforge.linter.language.assertions import MEASURED
+from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.hunch import hunch
+from claimforge.linter.language.patterns import Match, Patterns
+from claimforge.linter.language.reading import Reading
+from claimforge.linter.language.stance import DISCLAIMER
+from claimforge.linter.rules import absence_as_proof, bare_robustness, guarantee, masking_verdict, universal
+from claimforge.linter.rules import unscoped_comparison as comparison
+from claimforge.linter.rules.rule import Flag, Rule
+from claimforge.linter.rules.verdicts import is_proven, weigh
+
+LIKELY = 0.65
+# A full document has a hundred other sentences for each verdict, so the same hunch is worth less there.
+LIKELY_IN_A_DOCUMENT = 0.95
+MAX_WORDS = 40
+KINDS = {
+    "MASKING": masking_verdict.RULE,
+    "PROVABLY|CERTIFIED|GUARANTEE|CERTIFICATE": guarantee.RULE,
+    "than|MORE|LESS|SAFER|HARDER|OUTDO|IMPROVE": comparison.RULE,
+    "EVERY|UNBOUNDED|always|never": universal.RULE,
+    "INFERENCE|CONCLUDE": absence_as_proof.RULE,
+}
+BAD_NEWS = Patterns(
+    "MODEL|PRODUCT|SAFETY ~2 BAD|VULNERABLE", "MODEL|PRODUCT|SAFETY ~2 not|no ~1 GOOD|SAFE|RESIST|COPE|SAFETY"
+)
+
+
+def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple[Rule, Flag]]:
+    threshold = LIKELY if reading.is_fragment else LIKELY_IN_A_DOCUMENT
+    for statement in filter(_could_be_verdict, statements):
+        severity = weigh(reading, statement, _whole(statement))
+        if severity and hunch(statement) > threshold and not is_proven(reading, statement):
+            rule = _kind(statement)
+            if rule is not comparison.RULE or not comparison.is_threat_model(reading.parts):
+                message = "this reads as a verdict on the model, not as a measurement"
+                severity = severity if reading.is_fragment else "warning"
+                yield rule, Flag(statement.span(), message, severity, statement=statement)
+
+
+def _could_be_verdict(statement: Statement) -> bool:
+    if len(statement.words) > MAX_WORDS or statement.paragraph.block.kind in ("heading", "table"):
+        return False
+    if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")):
+        return False
+    about_attack = statement.has("THREAT|FOOL|MASKING|ABSOLUTE|robustness|resilience|defense|defence")
+    if not (about_attack or any(near.has("THREAT|FOOL") for near in statement.earlier[-1:])):
+        return False
+    return not (
+        MEASURED.occurs(statement)
+        or DISCLAIMER.occurs(statement)
+        or _is_about_something_else(statement)
+        or _is_bad_news(statement)
+    )
+
+
+def _is_about_something_else(statement: Statement) -> bool:
+    return not statement.has("THREAT|FOOL|MASKING|BUDGET") and statement.has("to|against")
+
+
+def _is_bad_news(statement: Statement) -> bool:
+    return any(
+        statement.has("NEG", match.start, match.end)
+        != statement.has("BAD|VULNERABLE", match.end - 1, match.end)
+        for match in BAD_NEWS.search(statement)
+    )
+
+
+def _whole(statement: Statement) -> Match:
+    """The end of the sentence, so that every hedge comes before it. Negations are the classifier's business."""
+    last = max(0, len(statement.words) - 2)
+    return Match(last, last + 1, frozenset(start for start, _ in statement.find("NEG")))
+
+
+def _kind(statement: Statement) -> Rule:
+    return next((rule for concepts, rule in KINDS.items() if statement.has(concepts)), bare_robustness.RULE)
