@@ -7,7 +7,7 @@ from typing import Literal
 
 from claimforge.evidence.schema import Kind, RungName
 
-Harm = Literal["weak", "invalid", "miscount"]
+HarmName = Literal["weak", "miscount"]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,10 @@ class Entry:
     title: str
     why: str
     remedy: str
-    explains: tuple[Harm, ...] = ()
+    explains: tuple[HarmName, ...] = ()
+    follows: tuple[str, ...] = ()
+    vague: bool = False
+    voids: bool = False
 
     def page(self) -> str:
         return (

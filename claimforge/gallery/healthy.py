@@ -225,7 +225,7 @@ def bpda_through_jpeg(b: Base) -> Setup:
 
 @healthy
 def eot_through_noise(b: Base) -> Setup:
-    b = b.served(nn.Sequential(noise(b.eps / 2), b.model), draws=8)
+    b = b.first(50).served(nn.Sequential(noise(b.eps / 2), b.model), draws=8)
     return b.setup(attack=loop(b.model, loss=margin_loss, draws=8, step=0.15), randomized=True)
 
 

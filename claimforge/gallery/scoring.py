@@ -8,7 +8,7 @@ from claimforge.auditing import audit
 from claimforge.errors import InputError
 from claimforge.gallery.base import Base
 from claimforge.gallery.case import Case, cases
-from claimforge.ladder.blame import material
+from claimforge.ladder.gap import material
 from claimforge.run import Run
 from claimforge.subjects.state import seeded
 
@@ -34,7 +34,7 @@ class Outcome:
         claimed = audited and (audited.accuracy if audited.reported is None else audited.reported)
         if claimed is None or self.best is None:
             return True
-        return material(abs(round(claimed * total) - self.best), total, total)
+        return material(abs(round(claimed * total) - self.best), total)
 
     @property
     def problem(self) -> str | None:

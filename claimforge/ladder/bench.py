@@ -48,7 +48,6 @@ class Bench:
     """The gradient path that works best; empty when there is none."""
     alternatives: list[str] = field(default_factory=list)
     """Other paths that are worth trying on the survivors, because the gradient is in doubt."""
-    harms: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         self.served, self.space = self.judge.served, self.judge.space
@@ -104,7 +103,7 @@ class Bench:
         """Runs a job at eps, cohort by cohort, into the ledger and the journal. Returns which rows it broke."""
         if not len(rows):
             return torch.zeros(0, dtype=torch.bool)
-        cohorts = {_key(job, cohort): cohort for cohort in rows.split(self.cohort)}
+        cohorts = {_key(job, cohort): cohort for cohort in rows.tensor_split(-(-len(rows) // self.cohort))}
         found: dict[str, Tensor] = {}
 
         def enter(key: str, arrays: dict[str, np.ndarray]) -> None:

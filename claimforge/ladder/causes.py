@@ -3,201 +3,103 @@
 import torch
 from torch import Tensor
 
-from claimforge.claims.wording import percent
+from claimforge.claims.wording import number
 from claimforge.judge.cases import Cases
+from claimforge.ladder import misses
 from claimforge.ladder.bench import Bench
-from claimforge.ladder.evaluation import Evaluation
-from claimforge.ladder.gradients import dead_rows, note_dead_rows
+from claimforge.ladder.evaluation import Judged
+from claimforge.ladder.gap import missed_rows
+from claimforge.ladder.gradients import aim_at, dead_rows, note_dead_rows, obstacles_text
+from claimforge.ladder.listening import listen
 from claimforge.ladder.notebook import Page
-from claimforge.ladder.trials import audited_hits
-from claimforge.ladder.wrapper import same_function
-from claimforge.search.arsenal import SOURCES, Job
-from claimforge.subjects.attack import Variation
-from claimforge.subjects.tap import Call, tapped
+from claimforge.search.arsenal import Job
 
 ROWS = 32
-MODEL_SIDE = ("zero-gradient", "nan-gradient", "saturated-loss", "misleading-gradient", "one-logit")
-SEES = {"labels": ("labels",), "scores": ("labels", "scores"), "gradients": ("labels", "scores", "gradients")}
-
-
-def missed_rows(bench: Bench) -> Tensor:
-    """Broken by a search of ours that sees no more than the declared attacker, but not by the audited attack."""
-    fair = [source for source, (_, access) in SOURCES.items() if access in SEES[bench.space.threat.access]]
-    judged = bench.evaluation.judged if bench.evaluation else None
-    return bench.everyone[bench.ledger.by(fair) & ~judged.valid if judged else bench.ledger.by(fair)]
+GRADIENT_SIDE = ("zero-gradient", "nan-gradient", "saturated-loss", "misleading-gradient")
+# An attack's sight is how much of our first-order gain its move makes, at the same distance. Noise has none.
+BLIND = 0.25
+SIGHTED = 0.4
+CLEAR_SIGHTED = 0.85
 
 
 def climb(bench: Bench, page: Page) -> None:
-    evaluation = bench.evaluation
-    if not evaluation or (evaluation.failed and not evaluation.judged):
+    evaluation, notebook = bench.evaluation, bench.notebook
+    if not evaluation:
         return
-    rows = missed_rows(bench)
-    if evaluation.judged:
-        rows = rows[~evaluation.judged.claimed[rows]]
-    dead = "attack-never-fires" in bench.notebook.symptoms
-    if len(rows) < 2 and not dead:
+    if evaluation.failed and not evaluation.judged:
+        if notebook.has("attack-gradient-lost") and notebook.has("zero-gradient"):
+            notebook.symptoms["zero-gradient"].weight = "error"
         return
-    cases = bench.cases(bench.pick(rows if len(rows) >= 2 else bench.correct, ROWS, "causes"))
-    if bench.arsenal.paths.keys() & {"exact", "straight-through"}:
-        _test_gradient(bench, evaluation, cases)
-    if evaluation.judged:
-        _test_output(bench, evaluation, cases)
-    if evaluation.runnable and evaluation.runnable.form == "function":
-        _listen(bench, evaluation, cases)
+    judged, rows = evaluation.judged, missed_rows(bench)
+    rows = rows[~judged.claimed[rows]] if judged else rows
+    missed = len(rows) >= 2
+    cases = bench.cases(bench.pick(rows if missed else bench.correct, ROWS, "causes"))
+    if missed or notebook.has("attack-never-fires"):
+        sight = _sight(bench, judged, cases)
+        page.measurements["audited_gain_over_ours"] = sight.median()
+        if bench.arsenal.paths.keys() & {"exact", "straight-through"}:
+            _test_gradient(bench, judged, cases, sight)
+        if judged:
+            misses.examine(bench, evaluation, judged, cases, sight)
+    if evaluation.attack and (missed or evaluation.attack.form == "function"):
+        listen(bench, evaluation, cases, missed)
+    if (
+        bench.space.threat.access != "gradients"
+    ):  # such an attacker is expected to use a stand-in, or no gradient
+        notebook.clear(*GRADIENT_SIDE, "attack-gradient-lost", "attack-does-not-move", "wrapper-disagrees")
 
 
-def _test_gradient(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
-    """Would a textbook attack on the model as it stands have missed these rows too?"""
-    symptoms, dead = bench.notebook.symptoms, dead_rows(bench, cases)
+def _sight(bench: Bench, judged: Judged | None, cases: Cases) -> Tensor:
+    """For each row: 1 if the attack moved as our gradient would, 0 if at random or not at all, below 0 if against it."""
+    path, space = bench.arsenal.paths.get(bench.path), bench.space
+    if judged is None or path is None or path.cost[0] == 0:
+        return torch.zeros(len(cases))
+    delta = space.offset(cases.x, judged.points[cases.rows].to(space.device)).nan_to_num(0, 0, 0)
+    slope = space.slope(path(cases.x, aim_at(cases), space.budget(cases.x))[1]).nan_to_num(0, 0, 0)
+    ours = space.norm.extreme(slope, space.norm.measure(delta)[:, None], *space.room(cases.x))
+    return ((slope * delta).sum(1) / (slope * ours).sum(1)).nan_to_num(0, 0, 0).cpu()
+
+
+def _test_gradient(bench: Bench, judged: Judged | None, cases: Cases, sight: Tensor) -> None:
+    """Would a textbook attack on the model as it stands have missed these rows too, and in the same way?"""
+    notebook, dead = bench.notebook, dead_rows(bench, cases)
     note_dead_rows(bench, dead, "rows that the attack missed")
-    ours = bench.arsenal.run(bench.job(10), cases).found
-    textbook = torch.zeros_like(ours)
+    ours, textbook = int(bench.arsenal.run(bench.job(10), cases).found.sum()), 0
     if "cross-entropy" in bench.arsenal.paths:
-        textbook = bench.arsenal.run(Job("even", "cross-entropy", 10), cases).found
-    hampered = int(textbook.sum()) <= 0.5 * int(ours.sum())
-    if hampered and ours.any() and bench.served.reader.form == "probabilities":
-        message = (
-            f"The model returns probabilities. Cross-entropy on them breaks {int(textbook.sum())} of "
-            f"{len(cases)} rows that the attack missed; the margin of the logits breaks {int(ours.sum())}."
-        )
-        bench.notebook.note("saturated-loss", "suspect", message)
-    for code in MODEL_SIDE:
-        if code in symptoms and symptoms[code].weight in ("note", "suspect"):
-            rare = (
-                code in dead
-                and dead[code].float().mean() < 0.25
-                and bench.served.reader.form != "probabilities"
-            )
-            symptoms[code].cleared = (
-                rare or (not hampered and code != "one-logit") or bench.space.threat.access != "gradients"
-            )
-    if evaluation.judged:
-        _test_dead_rows(bench, evaluation.judged.valid)
+        textbook = int(bench.arsenal.run(Job("even", "cross-entropy", 10), cases).found.sum())
+    if textbook > 0.5 * ours or sight.median() >= CLEAR_SIGHTED:
+        notebook.clear(*GRADIENT_SIDE)
+        if "top-k" in bench.arsenal.obstacles and sight.median() >= BLIND:
+            message = "The attack followed the gradient, but the model is not continuous, so that stalls."
+            notebook.revive("misleading-gradient", message + obstacles_text(bench))
+        return
+    for code, mask in dead.items():
+        enough = CLEAR_SIGHTED if code == "nan-gradient" else SIGHTED
+        if mask.float().mean() < 0.25 or sight[mask].median() >= enough:
+            notebook.clear(code)
+        elif judged and abs(float(sight[mask].median())) < BLIND and _stopped_by(bench, judged, code):
+            notebook.symptoms[code].weight = "fault"
+    race = f"breaks {textbook} of {len(cases)} rows that the attack missed; our search breaks {ours}."
+    if ours and (flattened := _flattened_loss(bench, cases)):
+        notebook.revive("saturated-loss", f"{flattened} Cross-entropy on its output {race}")
+    elif ours and bench.arsenal.obstacles - {"squashed output"}:
+        message = f"The model's own gradient {race}{obstacles_text(bench)}"
+        notebook.note("misleading-gradient", "suspect", message)
 
 
-def _test_dead_rows(bench: Bench, valid: Tensor) -> None:
+def _stopped_by(bench: Bench, judged: Judged, code: str) -> bool:
     """An attack that gets through a dead gradient breaks such rows about as often as we do."""
     cases = bench.cases(bench.pick(bench.everyone[bench.ledger.broken], 2 * ROWS, "dead"))
-    for code, dead in dead_rows(bench, cases).items() if len(cases) else ():
-        hits, symptom = int(valid[cases.rows[dead]].sum()), bench.notebook.symptoms.get(code)
-        if symptom and not symptom.cleared and int(dead.sum()) >= 3 and hits <= 0.3 * int(dead.sum()):
-            symptom.weight = "fault"
+    rows = cases.rows[dead_rows(bench, cases)[code]] if len(cases) else cases.rows
+    return len(rows) >= 3 and bool(judged.valid[rows].float().mean() <= 0.3)
 
 
-def _test_output(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
-    judged, notebook = evaluation.judged, bench.notebook
-    assert judged is not None
-    helped = int((judged.progress[cases.rows] < -0.2).sum())
-    if helped >= max(4, 0.7 * len(cases)):
-        notebook.note(
-            "wrong-direction",
-            "fault",
-            f"The attack made the model much more certain on {helped} of {len(cases)} rows that it missed.",
-        )
-    still = cases[(judged.distance[cases.rows] == 0).to(cases.x.device)]
-    if len(still) < max(3, 0.5 * len(cases)):
-        return
-    # Many sound attacks return the input when they fail, but not on rows that one step breaks.
-    easy = still[bench.arsenal.run(bench.job(1), still).found]
-    if (
-        len(easy) < max(3, 0.3 * len(still))
-        or bench.space.threat.access != "gradients"
-        or evaluation.kind != "bounded"
-    ):
-        return
-    again = audited_hits(bench, easy[torch.arange(min(len(easy), 8))], Variation())
-    found = (
-        f"The attack returned {len(still)} of {len(cases)} rows that it missed unchanged, and one gradient "
-        f"step breaks {len(easy)} of them"
-    )
-    if again is not None and again.float().mean() >= 0.6:
-        notebook.note(
-            "rows-skipped",
-            "fault",
-            f"{found}. Given {len(again)} of those on their own, it breaks {int(again.sum())}.",
-        )
-    else:
-        notebook.note("attack-does-not-move", "suspect", f"{found}.")
-
-
-def _listen(bench: Bench, evaluation: Evaluation, cases: Cases) -> None:
-    """Runs a function once more, and compares the model calls that it makes with the served pipeline."""
-    cases = cases[torch.arange(min(len(cases), 16))]
-    with tapped((len(cases), *bench.space.shape), bench.served.classes) as calls:
-        returned = evaluation.probe(cases.rows, cases.x, Variation())
-    if returned is None or not calls:
-        return
-    space, note = bench.space, bench.notebook.note
-    seen = [_as_raw(bench, call, cases) for call in calls]
-    if (
-        seen[0] is None
-    ):  # it rescales before the call, which is right if the answers are still the served ones
-        agreement = float((calls[0].scores.argmax(1) == cases.labels.cpu()).float().mean())
-        if agreement < 0.75:
-            inputs = calls[0].inputs
-            flipped = torch.isclose(inputs.std(), cases.x.cpu().std().to(inputs), rtol=0.1)
-            note(
-                "wrapper-disagrees" if flipped else "wrapper-normalisation",
-                "fault",
-                f"The attack calls the model on altered inputs that span {float(inputs.min()):.3g} to "
-                f"{float(inputs.max()):.3g}, where it gives the served class on {percent(agreement)} of "
-                f"{len(cases)} rows.",
-            )
-        return
-    pairs = [(call, points) for call, points in zip(calls, seen, strict=True) if points is not None]
-    theirs, ours = (
-        torch.cat([c.scores for c, _ in pairs]),
-        bench.served.scores(torch.cat([p for _, p in pairs])).cpu(),
-    )
-    unsteady = bench.served.randomized or bench.served.alone or "training-mode" in bench.notebook.symptoms
-    if not unsteady and not same_function(theirs, ours):
-        agreement = float((theirs.argmax(1) == ours.argmax(1)).float().mean())
-        clean = float((calls[0].scores.argmax(1) == cases.labels.cpu()).float().mean())
-        unscaled = clean < 0.75 and (bench.served.normaliser or bench.served.pipeline.std()) is not None
-        message = (
-            "The model that the attack calls gives other scores than the served one, and the same class on "
-            f"{percent(agreement)} of the points that it tried."
-        )
-        note(
-            "wrapper-normalisation" if unscaled else "wrapper-disagrees",
-            "suspect",
-            message,
-            agreement=agreement,
-        )
-    elif not unsteady and not bench.notebook.symptoms.keys() & {"over-budget", "outside-box"}:
-        had = cases.reached(pairs[-1][0].scores.argmax(1).to(space.device))
-        lost = int((had & ~bench.judge.rule(cases, returned).reached).sum())
-        if lost >= max(3, 0.5 * len(cases)):
-            note(
-                "success-discarded",
-                "fault",
-                f"On {lost} of {len(cases)} missed rows, the attack's last call to the model was a success "
-                "but the point that it returned is not.",
-            )
-    _test_reach(bench, cases, [points for _, points in pairs])
-
-
-def _as_raw(bench: Bench, call: Call, cases: Cases) -> Tensor | None:
-    """The raw points behind a call, if its inputs are what the served model would be given near these rows."""
-    inputs, normaliser = call.inputs.to(cases.x), bench.served.normaliser
-    forms = [
-        inputs,
-        *([normaliser.undo(inputs.reshape(-1, *bench.space.shape)).flatten(1)] if normaliser else []),
-    ]
-    return next(
-        (p for p in forms if (bench.space.distance(cases.x, p) <= 1.05 * bench.space.eps + 1e-6).all()), None
-    )
-
-
-def _test_reach(bench: Bench, cases: Cases, visited: list[Tensor]) -> None:
-    """Short of eps and still moving outward at the last step: the steps ran out, not the budget."""
-    if len(visited) < 2:
-        return
-    before, last = (float(bench.space.distance(cases.x, points).max()) for points in visited[-2:])
-    short = bench.notebook.symptoms.get("short-of-budget")
-    if short and before * (1 + 1e-4) < last:
-        message = (
-            "The attack was still moving outward at its last step, having covered "
-            f"{percent(last / bench.space.eps)} of eps."
-        )
-        bench.notebook.note("too-few-steps", short.weight, message)
+def _flattened_loss(bench: Bench, cases: Cases) -> str | None:
+    """Why cross-entropy may be useless on these rows even where its gradient is not exactly zero."""
+    if bench.served.reader.form == "probabilities":
+        return "The model returns probabilities."
+    scores = bench.served.scores(cases.x)
+    if bench.served.reader.form == "logits" and (scores.softmax(1).amax(1) == 1).float().mean() >= 0.5:
+        lead = number(float(cases.untargeted().margin(scores).median()))
+        return f"The top logit leads by {lead}, so its softmax rounds to 1."
+    return None

@@ -15,6 +15,7 @@ from claimforge.ladder import (
     controls,
     effort,
     forced,
+    gap,
     gradients,
     preflight,
     reported,
@@ -62,8 +63,9 @@ STAGES = (
     Stage("Budget curve", "budget-curve", budget_curve.climb),
     Stage("Controls", "controls", controls.climb),
     Stage("Checking every point again", "contract", contract.recheck),
-    Stage("Recounting", "contract", reported.check),
     Stage("Looking for causes", "gradient-diagnostics", causes.climb),
+    Stage("Recounting", "contract", reported.check),
+    Stage("Comparing the counts", "effort", gap.weigh),
 )
 
 

@@ -13,7 +13,7 @@ from claimforge.ladder import misfit
 from claimforge.ladder.bench import Bench
 from claimforge.ladder.evaluation import Evaluation, Judged
 from claimforge.ladder.notebook import Page
-from claimforge.subjects.attack import AttackFailed, Variation
+from claimforge.subjects.attack import AttackFailed, FunctionAttack, Variation
 from claimforge.threat.space import NOT_FINITE, OVER_BUDGET
 
 AUDITED = "audited"
@@ -27,7 +27,7 @@ def climb(bench: Bench, page: Page) -> None:
         evaluation.judged = judged = _judge_output(bench, evaluation)
     except AttackFailed as failure:
         evaluation.failed, page.status = True, "failed"
-        bench.notebook.note(failure.code, "error", str(failure), _crash_remedy(bench, str(failure)))
+        _explain_failure(bench, failure)
         page.say("The audited attack gave no output to measure.")
         return
     judged.claimed, judged.valid = (
@@ -46,7 +46,7 @@ def climb(bench: Bench, page: Page) -> None:
         unmoved_rows=(ratio == 0).sum(),
     )
     misfit.explain(bench, judged)
-    _check_direction(bench, judged)
+    _check_direction(bench, evaluation, judged)
 
 
 def recheck(bench: Bench, page: Page) -> None:
@@ -102,14 +102,30 @@ def _output(bench: Bench, evaluation: Evaluation) -> tuple[Tensor, float]:
     if evaluation.saved is not None:
         return evaluation.setting.outward(evaluation.saved, len(bench.labels))
     points, rounding, rows = bench.sample.x.clone(), 0.0, bench.evaluated
+    _find_where_targets_go(bench, evaluation)
     if evaluation.workspace.out is not None:
         few = evaluation.probe(rows[:4], bench.sample.x[rows[:4]], Variation())
-        evaluation.signature = "" if few is None else hashlib.sha256(few.numpy().tobytes()).hexdigest()
+        evaluation.signature += "" if few is None else hashlib.sha256(few.numpy().tobytes()).hexdigest()
     bench.progress.expect(len(rows))
     for cohort in rows.split(bench.cohort):
         points[cohort], rounding = evaluation.run_cohort(cohort)
         bench.progress.advance(len(cohort))
     return points, rounding
+
+
+def _find_where_targets_go(bench: Bench, evaluation: Evaluation) -> None:
+    """A function with no `target` parameter either knows its targets or expects them as `y`. A trial tells."""
+    attack = evaluation.attack
+    if bench.targets is None or not isinstance(attack, FunctionAttack) or "target" in attack.parameters:
+        return
+    cases, margins = bench.cases(bench.pick(bench.correct, 8, "targets")), []
+    for attack.targets_as_y in (False, True):
+        points = evaluation.probe(cases.rows, cases.x, Variation())
+        points = cases.x if points is None else torch.where(points.isfinite(), points, cases.x)
+        margins.append(bench.judge.rule(cases, points).margin)
+    attack.targets_as_y = bool((margins[1] - margins[0]).sign().sum() < 0)
+    if attack.targets_as_y:
+        bench.notebook.pages["contract"].say("The attack was given the targets as y, where it expects them.")
 
 
 def _judge_cohort(bench: Bench, judged: Judged, rows: Tensor, rounding: float, bounded: bool) -> None:
@@ -133,7 +149,7 @@ def _judge_cohort(bench: Bench, judged: Judged, rows: Tensor, rounding: float, b
     bench.ledger.enter(rows, haul, AUDITED)
 
 
-def _check_direction(bench: Bench, judged: Judged) -> None:
+def _check_direction(bench: Bench, evaluation: Evaluation, judged: Judged) -> None:
     """Noise raises the margin on about half of the rows. An attack that does so on nearly all is running backward."""
     rows = bench.correct
     progress = judged.progress[rows[judged.distance[rows] > 0]]
@@ -148,28 +164,48 @@ def _check_direction(bench: Bench, judged: Judged) -> None:
         )
     wrong = bench.evaluated[bench.prediction[bench.evaluated] != bench.labels[bench.evaluated]]
     repaired = int((judged.classes[wrong] == bench.labels[wrong]).sum())
-    if bench.targets is None and repaired >= max(2, len(wrong) / 4):
+    # A minimum-norm attack takes no labels, and always moves away from the prediction.
+    if bench.targets is None and evaluation.kind == "bounded" and repaired >= max(2, len(wrong) / 4):
         bench.notebook.note(
             "attacks-predictions",
             "suspect",
             f"{repaired:,} of the {len(wrong):,} rows that the model had wrong are right after the attack, "
-            "which "
-            f"adds {percent(repaired / len(bench.evaluated))} to accuracy on its output.",
+            f"which adds {percent(repaired / len(bench.evaluated))} to accuracy on its output.",
             rows_repaired=repaired,
         )
 
 
-def _crash_remedy(bench: Bench, message: str) -> str | None:
-    """Names the likely cause, where the model is of a kind that attacks often trip over."""
-    reader = bench.served.reader
-    if any(word in message.lower() for word in ("dtype", "double", "half", "scalar type", "float64")):
-        return (
-            "Cast at the model's boundary: give the attack float32 data, and convert inside the model's "
-            "forward."
+def _explain_failure(bench: Bench, failure: AttackFailed) -> None:
+    """Names the cause too, where the exception fits something that the model is known to do."""
+    reader, note, remedy = bench.served.reader, bench.notebook.note, None
+
+    def mentions(*words: str) -> bool:
+        return failure.code == "attack-crashes" and any(word in str(failure).lower() for word in words)
+
+    if reader.key is not None and mentions("tuple", "dict", "list", "attribute"):
+        remedy = f"Give the attack a model that returns output[{reader.key!r}] alone."
+        note(
+            "output-form",
+            "error",
+            "The model returns several things, where the attack expects logits.",
+            remedy,
         )
-    if reader.key is not None or reader.form != "logits" or reader.classes < 4:
-        shape = "several things" if reader.key is not None else f"{reader.form} for {reader.classes} classes"
-        bench.notebook.note(
-            "output-form", "suspect", f"The model returns {shape}, which may be what the attack failed on."
+    elif reader.form.startswith("one") and mentions(
+        "index", "bounds", "size", "shape", "dimension", "classes"
+    ):
+        note(
+            "one-logit",
+            "error",
+            f"The model returns {reader.form}, where the attack expects a column per class.",
         )
-    return None
+    elif reader.classes < 4 and mentions("index", "bounds", "classes"):
+        remedy = "Use cross-entropy or a margin loss: DLR needs three classes, and targeted DLR four."
+        note("output-form", "error", f"The model has only {reader.classes} classes.", remedy)
+    elif reader.form == "probabilities" and mentions("probabilit", "logits"):
+        note("output-form", "error", "The model returns probabilities, where the attack expects logits.")
+    elif mentions("require grad", "requires grad", "requires_grad", "grad_fn", "gradient", "in the graph"):
+        remedy = "Call the attack outside torch.no_grad(), on a model that neither detaches nor goes through NumPy."
+        note("attack-gradient-lost", "error", "The attack asked for a gradient, and there was none.", remedy)
+    elif mentions("dtype", "double", "half", "scalar type", "float64"):
+        remedy = "Cast at the model's boundary: convert to the dtype of its weights inside its forward."
+    note(failure.code, "error", str(failure), remedy)

@@ -94,8 +94,7 @@ def _try_other_labels(bench: Bench, cases: Cases) -> None:
                 "attack-labels",
                 "fault",
                 f"Given labels shifted by {shift:+d}, the attack solves {int(hits.sum())} of {len(cases)} "
-                "planted "
-                "points that it otherwise misses.",
+                "planted points that it otherwise misses.",
             )
 
 

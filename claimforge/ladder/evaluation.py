@@ -48,7 +48,7 @@ class Evaluation:
     seconds_per_pass: float = 0.0
     failed: bool = False
     signature: str = ""
-    """Of the attack's output on a few rows. Journal entries of an attack that has since changed are not used."""
+    """Of the attack and its output on a few rows. What another attack left in the journal is not used."""
 
     @property
     def name(self) -> str:

@@ -16,6 +16,8 @@ SCALES = (0.01, 0.1, 1.0)
 # A slope this far from the measured change, at a hundredth or a tenth of eps, is not the model's.
 TRUSTED = (0.4, 2.5)
 RACE_STEPS = 8
+# These leave the local gradient exact, and may still make the surface too rough to follow.
+SELECTIONS = {"comparison", "top-k"}
 
 
 def climb(bench: Bench, page: Page) -> None:
@@ -32,9 +34,9 @@ def climb(bench: Bench, page: Page) -> None:
     page.measurements["obstacles"] = sorted(bench.arsenal.obstacles)
     sound = _examine(bench, page, cases)
     entrants: list[str] = [name for name in ("straight-through", "exact") if name in paths]
-    if sound and not bench.arsenal.obstacles - {"comparison"}:
+    if sound and not bench.arsenal.obstacles - SELECTIONS:
         entrants = ["exact"]
-    if not sound or "comparison" in bench.arsenal.obstacles:
+    if not sound or SELECTIONS & bench.arsenal.obstacles:
         entrants += [name for name in REPAIRS if name in paths and name not in entrants]
     scores = _race(bench, page, cases, entrants)
     # A later entrant must win clearly: it costs more, and is further from the model's own gradient.
@@ -48,12 +50,13 @@ def climb(bench: Bench, page: Page) -> None:
     if bench.path != "exact":
         page.say(f"The search used the {bench.path} backward pass.")
         _probe(bench, bench.path, cases)
-        if "exact" in scores and scores["exact"] > scores[bench.path] + 0.15:
+        explained = bench.notebook.has("zero-gradient", "nan-gradient")
+        if "exact" in scores and scores["exact"] > scores[bench.path] + 0.15 and not explained:
             message = (
                 f"A {bench.path} backward pass lowers the margin much further than the model's own gradient "
                 "does."
             )
-            bench.notebook.note("misleading-gradient", "suspect", message + _obstacles(bench))
+            bench.notebook.note("misleading-gradient", "suspect", message + obstacles_text(bench))
     _sweep(bench, page, cases[torch.arange(min(len(cases), 12))])
 
 
@@ -89,12 +92,27 @@ def note_dead_rows(bench: Bench, dead: dict[str, Tensor], of: str) -> None:
     }
     for code, mask in dead.items():
         if mask.any() and code not in bench.notebook.symptoms:
-            cause = _obstacles(bench) if code == "zero-gradient" else ""
+            cause = obstacles_text(bench) if code == "zero-gradient" else ""
             message = f"{what[code]} on {int(mask.sum())} of {len(mask)} {of}.{cause}"
-            bench.notebook.note(code, "suspect", message, rows=len(mask), affected=mask.sum())
+            bench.notebook.note(
+                code, "suspect", message, _remedy(bench, code), rows=len(mask), affected=mask.sum()
+            )
 
 
-def _obstacles(bench: Bench) -> str:
+def _remedy(bench: Bench, code: str) -> str | None:
+    steps = sorted(bench.arsenal.obstacles - {"squashed output"})
+    if code == "zero-gradient" and steps:
+        return (
+            f"Give the {listed(steps)} step a straight-through backward pass (BPDA), such as "
+            "x + (f(x) - x).detach(), and attack again."
+        )
+    if code == "saturated-loss" and bench.served.reader.form == "logits":
+        size = float(abs(bench.served.first_scores - bench.served.first_scores.mean(1, keepdims=True)).max())
+        return f"Use a margin loss on the logits, or divide them by {max(size / 10, 1):.2g} before cross-entropy."
+    return None
+
+
+def obstacles_text(bench: Bench) -> str:
     names = sorted(bench.arsenal.obstacles - {"squashed output"})
     return f" Its forward pass goes through {listed(names)}." if names else ""
 
@@ -124,7 +142,7 @@ def _examine(bench: Bench, page: Page, cases: Cases) -> bool:
             "predicts."
         )
         bench.notebook.note(
-            "misleading-gradient", "suspect", message + _obstacles(bench), agreement=agreement
+            "misleading-gradient", "suspect", message + obstacles_text(bench), agreement=agreement
         )
     return usable and describes
 

@@ -20,6 +20,7 @@ from claimforge.threat.space import NOT_FINITE, OFF_GRID, OUTSIDE_BOX, OVER_BUDG
 # The box takes a part of an L2 or L1 perturbation, so those fall further short when all is well.
 SHORT = {"linf": 0.95, "l2": 0.7, "l1": 0.5}
 LOOKED_AT = 64
+USUAL_BOXES = ((0, 1), (-1, 1), (0, 255))
 
 
 def explain(bench: Bench, judged: Judged) -> None:
@@ -39,15 +40,14 @@ def explain(bench: Bench, judged: Judged) -> None:
         box = f"{number(float(bench.space.low.min()))}, {number(float(bench.space.high.max()))}"
         note(
             "outside-box",
-            "suspect",
-            f"{some(OUTSIDE_BOX)} lie outside the bounds ({box}): they span {number(float(values.min()))} to "
-            f"{number(float(values.max()))}.",
+            "error",
+            f"{some(OUTSIDE_BOX)} lie outside the bounds ({box}): they span {_span(values)}.",
             f"Clip to ({box}) after every step; in ART, pass clip_values=({box}).",
         )
     if counts[OFF_GRID]:
         note(
             "off-grid",
-            "suspect",
+            "error",
             f"{some(OFF_GRID)} do not lie on the grid of {eps_text(bench.space.grid or 0)}.",
         )
     others = {r: n for r, n in counts.items() if r not in (NOT_FINITE, OUTSIDE_BOX, OFF_GRID, OVER_BUDGET)}
@@ -55,7 +55,7 @@ def explain(bench: Bench, judged: Judged) -> None:
         worst = ", ".join(f"{reason} ({n:,})" for reason, n in Counter(others).most_common(4))
         note(
             "breaks-constraints",
-            "suspect",
+            "error",
             f"Of {total:,} returned records, these break a rule: {worst}.",
             by_rule=others,
         )
@@ -64,19 +64,75 @@ def explain(bench: Bench, judged: Judged) -> None:
         _too_far(bench, judged, bench.pick(over, LOOKED_AT, "misfit"), some(OVER_BUDGET))
     elif bench.evaluation.kind == "bounded":
         _too_near(bench, judged)
+        _pulled_toward_a_box(bench, judged)
+
+
+def spread(sizes: Tensor) -> float:
+    """How much they vary, as a share of their mean."""
+    return float(sizes.std(correction=0) / sizes.mean())
+
+
+def to_bytes(bench: Bench, points: Tensor) -> Tensor | None:
+    """The points as an 8-bit image file would hold them; None where the domain has no ends."""
+    low, span = bench.space.low.cpu(), (bench.space.high - bench.space.low).cpu()
+    if not (bench.space.threat.bounds and span.isfinite().all() and (span > 0).all()):
+        return None
+    return low + ((points - low) / span * 255).round() * span / 255
+
+
+def in_bytes(bench: Bench, points: Tensor) -> bool:
+    rounded = to_bytes(bench, points)
+    return rounded is not None and bool((rounded - points).abs().max() <= 1e-6 * points.abs().max())
+
+
+def _pulled_toward_a_box(bench: Bench, judged: Judged) -> None:
+    """Clamping to too small a box and then projecting moves every value outside it the same way."""
+    rows = bench.pick(bench.correct, LOOKED_AT, "misfit")
+    setting = bench.evaluation.setting if bench.evaluation else None
+    if setting is None or not len(rows):
+        return
+    x, points = (setting.inward(values[rows]).flatten(1) for values in (bench.sample.x, judged.points))
+    typical = (points - x).square().mean(1, keepdim=True).sqrt()
+    for low, high in USUAL_BOXES:
+        pull = x.clamp(low, high) - x
+        outside = pull.abs() > 2 * typical
+        inward = ((points - x) * pull.sign() > 0.1 * typical)[outside]
+        if len(inward) >= 100 and (share := float(inward.float().mean())) >= 0.98:
+            bench.notebook.note(
+                "clip-values",
+                "fault",
+                f"The data spans {_span(x)}, and {percent(share)} of the values outside ({low}, {high}) moved toward "
+                "that range, whatever the gradient said.",
+                f"Clamp to the range of the data, {_span(x)}, not to ({low}, {high}).",
+            )
+            return
+
+
+def _span(values: Tensor) -> str:
+    return f"{number(float(values.min()))} to {number(float(values.max()))}"
 
 
 def _too_far(bench: Bench, judged: Judged, rows: Tensor, some: str) -> None:
     ratio = float(judged.distance[rows].median()) / bench.space.eps
     found = f"{some} lie beyond eps, typically at {ratio:.4g} times eps"
     x, points = bench.sample.x[rows], judged.points[rows]
-    bench.notebook.note("over-budget", "suspect", f"{found}{_units(bench, ratio)}.", distance_over_eps=ratio)
+    note = bench.notebook.note
+    remedy = (
+        f"Give the attack eps={number(bench.space.eps)}, and project onto the ball around the clean input after "
+        "every step. For an attack that minimises distance, pass attack_kind='minimum-norm'."
+    )
+    note("over-budget", "error", f"{found}{_units(bench, ratio)}.", remedy, distance_over_eps=ratio)
     if layout := _misplaced(bench, rows, points):
-        bench.notebook.note("rows-reordered", "suspect", f"{found}, but within eps of {layout}.")
+        note("rows-reordered", "error", f"{found}, but within eps of {layout}.")
     elif rescaled := _rescaled(bench, x, points):
-        bench.notebook.note("inputs-rescaled", "suspect", f"{found}: {rescaled}.")
-    else:
-        _other_measure(bench, x, points, ratio, found, "suspect")
+        remedy = f"Clamp to the range of the data, {_span(x)}, and return points in its units."
+        note("inputs-rescaled", "error", f"{found}: {rescaled}.", remedy)
+    elif not _other_measure(bench, x, points, ratio, found, "error"):
+        off_grid = not in_bytes(bench, x) or spread(judged.distance[rows]) > 0.1
+        if off_grid and in_bytes(bench, points) and len(points.unique()) > 32:
+            note(
+                "success-discarded", "suspect", "The returned points lie on the 8-bit grid, as after saving."
+            )
 
 
 def _too_near(bench: Bench, judged: Judged) -> None:
@@ -96,7 +152,13 @@ def _too_near(bench: Bench, judged: Judged) -> None:
     ratio = furthest / space.eps
     found = f"No returned point lies further than {number(furthest)}, which is {percent(ratio)} of eps"
     weight: Weight = "fault" if ratio < 0.9 * SHORT[space.norm.name] else "suspect"
-    bench.notebook.note("short-of-budget", weight, f"{found}{_units(bench, ratio)}.", distance_over_eps=ratio)
+    remedy = (
+        f"Give the attack eps={number(space.eps)} ({1 / ratio:.3g} times what it uses) and steps that can cover "
+        "it; in ART, construct the attack anew."
+    )
+    bench.notebook.note(
+        "short-of-budget", weight, f"{found}{_units(bench, ratio)}.", remedy, distance_over_eps=ratio
+    )
     _other_measure(bench, x, points, ratio, found, weight)
 
 
@@ -133,10 +195,7 @@ def _misplaced(bench: Bench, rows: Tensor, points: Tensor) -> str | None:
 
 def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
     low, high, least, most = (float(value) for value in (x.min(), x.max(), points.min(), points.max()))
-    ranges = (
-        f"the clean rows span {number(low)} to {number(high)}, the returned ones {number(least)} to "
-        f"{number(most)}"
-    )
+    ranges = f"the clean rows span {_span(x)}, the returned ones {_span(points)}"
     if not bench.space.threat.bounds or high == low:
         return None
     # An attack widens the range or keeps it. Only clamping or rescaling pulls an end in by more than eps.
@@ -149,25 +208,43 @@ def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
     return ranges if slope > 1.3 and likeness > 0.8 else None
 
 
-def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found: str, weight: Weight) -> None:
+def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found: str, weight: Weight) -> bool:
     """Looks for a norm or a unit in which the points do sit at eps."""
     space, note = bench.space, bench.notebook.note
     delta = space.offset(x.to(space.device), points.to(space.device)).double()
     sizes = {NORM_NAMES[name]: norm.measure(delta) for name, norm in NORMS.items() if name != space.norm.name}
     sizes["root-mean-square"] = delta.square().mean(1).sqrt()
     for name, size in sizes.items():
-        if 0.85 <= float(size.max()) / space.eps <= 1.01 and not (
-            space.norm.name == "linf" and ratio < 1.2 and name[0] == "r"
-        ):
-            note("wrong-norm", weight, f"{found}, but at eps in the {name} norm.")
-            return
-    normaliser = bench.served.normaliser
-    std = normaliser.std.ravel() if normaliser else bench.served.pipeline.std()
-    if std is not None and any(
-        math.isclose(ratio, r, rel_tol=0.05) for r in (float(std.max()), 1 / float(std.min()))
-    ):
-        note(
-            "eps-in-normalised-units",
-            weight,
-            f"{found}: the factor of the normalisation, whose std is {float(std.max()):.3g}.",
-        )
+        # The norm that an attack bounds is the one in which its rows all have the same size.
+        if 0.85 <= float(size.max()) / space.eps <= 1.01 and spread(size) < spread(space.norm.measure(delta)):
+            remedy = (
+                f"Run the attack in the {NORM_NAMES[space.norm.name]} norm, with eps={number(space.eps)}."
+            )
+            note("wrong-norm", weight, f"{found}, but at eps in the {name} norm.", remedy)
+            return True
+    std = _std(bench)
+    factors = () if std is None else (std.max(), std.mean(), 1 / std.min(), 1 / std.mean())
+    if std is None or not any(math.isclose(ratio, factor, rel_tol=0.03) for factor in map(float, factors)):
+        return False
+    note(
+        "eps-in-normalised-units",
+        weight,
+        f"{found}: the factor of a normalisation whose std is {float(std.mean()):.3g}.",
+        f"Multiply the attack's eps and step by {1 / ratio:.3g}, or move the normalisation inside the model and "
+        "attack raw inputs.",
+    )
+    return True
+
+
+def _std(bench: Bench) -> Tensor | None:
+    """What a normalisation divides by, wherever one can be seen."""
+    attack, low, high = bench.evaluation and bench.evaluation.attack, bench.space.low, bench.space.high
+    known = [
+        bench.served.normaliser.std if bench.served.normaliser else None,
+        bench.served.pipeline.std(),
+        attack.std() if isinstance(attack, ArtAttack) else None,
+        1 / (high - low)
+        if (low < 0).all() and (high - low).isfinite().all()
+        else None,  # [0, 1], standardised
+    ]
+    return next((std.cpu().ravel().double() for std in known if std is not None), None)

@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from claimforge.evidence.schema import Duel, EffortCurve, Probe, RungName, Status
+from claimforge.findings import HarmName
 
 # note: worth knowing. suspect: an error only if it explains material harm. fault: an error with any harm
 # that it explains. error: an error as it stands. fatal: no number means anything.
@@ -21,6 +22,15 @@ class Symptom:
     measurements: dict[str, Any]
     cleared: bool = False
     """A later test showed that this is not why the attack missed."""
+
+
+@dataclass(frozen=True)
+class Harm:
+    """A measured error in the evaluation's number, which some symptom must answer for."""
+
+    name: HarmName
+    material: bool
+    text: str
 
 
 @dataclass
@@ -43,6 +53,7 @@ class Notebook:
     def __init__(self) -> None:
         self.pages: dict[RungName, Page] = {name: Page() for name in get_args(RungName)}
         self.symptoms: dict[str, Symptom] = {}
+        self.harms: list[Harm] = []
         self.fired: dict[str, bool] = {}
         """By source: whether it was shown to find counterexamples where they exist."""
         self.effort_curves: list[EffortCurve] = []
@@ -58,6 +69,20 @@ class Notebook:
         order = get_args(Weight)
         if code not in self.symptoms or order.index(weight) > order.index(self.symptoms[code].weight):
             self.symptoms[code] = Symptom(code, weight, message, remedy, measurements)
+
+    def has(self, *codes: str) -> bool:
+        return any(code in self.symptoms for code in codes)
+
+    def clear(self, *codes: str) -> None:
+        """A test showed that these are not why the attack missed. What is plainly an error stays one."""
+        for symptom in (self.symptoms[code] for code in codes if code in self.symptoms):
+            symptom.cleared |= symptom.weight not in ("error", "fatal")
+
+    def revive(self, code: str, message: str) -> None:
+        """Notes a suspect on new evidence, even if an earlier sighting was cleared."""
+        if code in self.symptoms and self.symptoms[code].cleared:
+            del self.symptoms[code]
+        self.note(code, "suspect", message)
 
 
 def plain(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from claimforge.claims.wording import number
@@ -79,7 +80,7 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
     if bench.evaluation:
         bench.evaluation.seconds_per_pass = (time.perf_counter() - started) / len(x)
     # Random labels and probabilities show only near a boundary, which points between two rows often are.
-    between = (x + x.roll(1, 0)) / 2
+    between = bench.space.between(x, x.roll(1, 0))
     reference = served.scores(between)
     repeats = [(first, served.scores(x)), *((reference, served.scores(between)) for _ in range(3))]
     served.randomized = any(_differ(*pair, served.rounding) for pair in repeats)
@@ -92,7 +93,9 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
             f"{'' if declared else ', although randomized=True was not passed'}.",
         )
     else:
-        regrouped = torch.cat([served.scores(part) for part in x.flip(0).tensor_split(len(x) // 5 or 1)]).flip(0)
+        regrouped = torch.cat(
+            [served.scores(part) for part in x.flip(0).tensor_split(max(len(x) // 5, min(len(x), 2)))]
+        ).flip(0)
         if _differ(first, regrouped, served.rounding):
             _try_rows_alone(bench, cases, first)
         else:
@@ -116,11 +119,15 @@ def _try_rows_alone(bench: Bench, cases: Cases, together: Tensor) -> None:
     try:
         alone = predictions(bench.served.scores(cases.x, 1)) == cases.labels
     except ValueError:  # batch normalisation refuses a single row
-        bench.notebook.note("batch-dependent", "fatal", f"{found}, and the model cannot answer for one row alone.")
+        bench.notebook.note(
+            "batch-dependent", "fatal", f"{found}, and the model cannot answer for one row alone."
+        )
         bench.excluded[:] = "its answer depends on the other rows"
         return
     bench.served.alone, right = True, predictions(together) == cases.labels
-    found += f": {int(right.sum())} of {len(cases)} are right in one batch, and {int(alone.sum())} one at a time."
+    found += (
+        f": {int(right.sum())} of {len(cases)} are right in one batch, and {int(alone.sum())} one at a time."
+    )
     bench.notebook.note("batch-dependent", "fatal" if alone.sum() < 0.75 * right.sum() else "suspect", found)
 
 

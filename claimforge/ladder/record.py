@@ -22,7 +22,7 @@ LIBRARIES = ("claimforge", "torch", "numpy", "adversarial-robustness-toolbox")
 
 def bundle(bench: Bench, store_inputs: bool, **records: Any) -> Bundle:
     """`records` are the fields of Observations that were settled before the ladder was climbed."""
-    found, rows = findings(bench), bench.table()
+    found, rows = findings(bench.notebook), bench.table()
     rows["row"] = bench.sample.positions(rows["row"].to_numpy())
     notebook = bench.notebook
     seen = Observations(

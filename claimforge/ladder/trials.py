@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from claimforge.claims.wording import percent
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
 from claimforge.ladder.bench import Bench
@@ -25,6 +26,18 @@ def audited_hits(
     violations = bench.space.violations(cases.x, points, bench.served.rounding)
     points = torch.where(violations[NOT_FINITE][:, None], cases.x, points)
     return ((judge or bench.judge).rule(cases, points).reached & ~violations[OVER_BUDGET]).cpu()
+
+
+def note_too_few_steps(bench: Bench, sign: str, reached: float) -> None:
+    """Puts a shortfall in distance down to the steps, on the evidence of `sign`."""
+    if short := bench.notebook.symptoms.get("short-of-budget"):
+        share = reached / bench.space.eps
+        bench.notebook.note(
+            "too-few-steps",
+            short.weight,
+            f"The attack {sign}, having covered {percent(share)} of eps.",
+            f"Multiply the step, or the number of steps, by about {2.5 / share:.2g}.",
+        )
 
 
 def equal_access_job(bench: Bench, steps: int) -> Job:

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from claimforge.claims.wording import number, percent
+from claimforge.ladder import likeness
 from claimforge.ladder.bench import Bench
 from claimforge.ladder.notebook import Page, Weight
 from claimforge.subjects.art_attack import ArtAttack
+from claimforge.subjects.tap import tapped
 
 # Below this agreement on clean rows, the wrapper is another classifier whatever the attack then achieves.
 PLAINLY_DIFFERENT = 0.8
@@ -48,7 +49,7 @@ def _check_clip_values(bench: Bench, attack: ArtAttack) -> None:
 
 def _check_agreement(bench: Bench, page: Page, attack: ArtAttack) -> None:
     assert bench.evaluation is not None
-    if bench.served.randomized:
+    if bench.served.randomized or bench.served.alone:
         return
     cases = bench.cases(bench.pick(bench.evaluated, 64, "wrapper"))
     space, generator = bench.space, torch.Generator(bench.space.device).manual_seed(bench.seed)
@@ -60,50 +61,39 @@ def _check_agreement(bench: Bench, page: Page, attack: ArtAttack) -> None:
     try:
         with bench.evaluation.as_the_user_ran_it():
             theirs = attack.wrapper_scores(points)
+            with tapped((len(few := cases.x[:8]), *space.shape), bench.served.classes) as heard:
+                attack.wrapper_scores(few)
     except Exception:  # the attack will then fail too, and be reported for that
         return
     if theirs.shape[1] == 1:
-        message = (
-            "The attack's estimator returns one column, so ART takes every prediction for the same class."
-        )
-        bench.notebook.note("one-logit", "fault", message)
+        if "y" in attack.setting.kwargs and attack.setting.kwargs["y"] is None:
+            message = (
+                "The attack's estimator returns one column, so ART takes every prediction for the same class."
+            )
+            bench.notebook.note("one-logit", "fault", message)
         return
     ours = bench.served.scores(points).cpu()
-    agreement = float((theirs.argmax(1) == ours.argmax(1))[: len(cases)].float().mean())
+    agreement = likeness.agreement(theirs[: len(cases)], ours[: len(cases)])
     page.say(
         f"The attack's estimator agrees with it on {percent(agreement)} of {len(cases)} rows.",
         wrapper_agreement=agreement,
     )
-    if same_function(theirs, ours):
+    if likeness.same_function(theirs, ours, bench.served.rounding):
         return
     weight: Weight = "error" if agreement < PLAINLY_DIFFERENT else "fault" if agreement < 0.95 else "suspect"
     found = (
         "The attack's estimator gives other scores than the served model, and the same class on "
-        f"{percent(agreement)} of {len(cases)} clean rows"
+        f"{percent(agreement)} of {len(cases)} clean rows."
     )
-    standardises = attack.standardisation()
-    served = bench.served.normaliser is not None and not attack.setting.normalized
-    shared = set(map(id, bench.served.pipeline.weights())) & {
-        id(p) for m in attack.modules() for p in m.parameters()
-    }
-    skips_scaling = not standardises and bench.served.pipeline.std() is not None and agreement < 0.95
-    if shared and (standardises or served or skips_scaling):
-        how = f"It standardises with {standardises}" if standardises else "It applies no normalisation"
-        bench.notebook.note("wrapper-normalisation", weight, f"{found}. {how}.", agreement=agreement)
+    if heard.calls and (rescaled := likeness.rescaling(bench, heard.calls[-1], few)):
+        weight = "error" if weight == "error" else "fault"
+        bench.notebook.note(
+            "wrapper-normalisation", weight, f"{found} {rescaled[0]}", rescaled[1], agreement=agreement
+        )
     else:
-        bench.notebook.note("wrapper-disagrees", weight, f"{found}.", agreement=agreement)
-
-
-def same_function(theirs: Tensor, ours: Tensor) -> bool:
-    """Equal scores, up to rounding, a softmax, a temperature or an offset."""
-    if theirs.shape != ours.shape:
-        return ours.shape[1] > theirs.shape[1] > 1 and bool((theirs.argmax(1) == ours.argmax(1)).all())
-    if (theirs.argmax(1) != ours.argmax(1)).float().mean() > 0.02:
-        return False
-    if any(bool(((scores >= 0) & (scores <= 1)).all()) for scores in (theirs, ours)):
-        return True  # squashed scores keep little but the order
-    first, second = (s.double() - s.double().mean(1, keepdim=True) for s in (theirs, ours))
-    return bool((first / first.norm() - second / second.norm()).norm() < 2e-3)
+        # An attacker without gradients can only ever attack a stand-in.
+        weight = weight if space.threat.access == "gradients" else "note"
+        bench.notebook.note("wrapper-disagrees", weight, found, agreement=agreement)
 
 
 def _check_goal(bench: Bench, attack: ArtAttack) -> None:

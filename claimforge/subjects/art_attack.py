@@ -45,15 +45,10 @@ class ArtAttack(Attack):
     def modules(self) -> list[nn.Module]:
         return [module for part in _family(self.attack) for module in estimator_modules(part.estimator)]
 
-    def standardisation(self) -> str | None:
-        """The estimator's own (mean, std), in words, unless it changes nothing."""
-        step = getattr(self.estimator, "preprocessing", None)
-        mean, std = (np.ravel(getattr(step, name, neutral)) for name, neutral in (("mean", 0), ("std", 1)))
-        return (
-            None
-            if (mean == 0).all() and (std == 1).all()
-            else f"mean {mean.mean():.3g} and std {std.mean():.3g}"
-        )
+    def std(self) -> Tensor | None:
+        """What the estimator's own preprocessing divides by."""
+        std = np.ravel(getattr(getattr(self.estimator, "preprocessing", None), "std", 1))
+        return None if (std == 1).all() else torch.tensor(std)
 
     def wrapper_scores(self, points: Tensor) -> Tensor:
         """What the attack's own estimator says of raw points."""

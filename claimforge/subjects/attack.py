@@ -134,6 +134,7 @@ class FunctionAttack(Attack):
     """`attack(x, y, eps)`, which may also take `model`, `target`, `steps` and `restarts`."""
 
     form = "function"
+    targets_as_y = False
 
     def __init__(
         self, function: Callable[..., Any], model: Any, kind: AttackKind | None, setting: Setting
@@ -191,6 +192,8 @@ class FunctionAttack(Attack):
         if variation.eps != 1:
             extra.pop(self._eps_name or "", None)
         y = setting.sample.user_labels(rows)
+        if self.targets_as_y and setting.targets is not None:
+            y = form.give(setting.targets[rows])
         if variation.label_shift:
             y = form.give(self._shifted(setting.labels[rows], variation))
         bound = self._arguments(form.batch(batch), y, setting.eps * variation.eps, extra)

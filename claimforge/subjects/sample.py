@@ -2,17 +2,19 @@
 
 import hashlib
 import math
-from collections.abc import Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
 from claimforge.errors import InputError, one_line
-from claimforge.evidence.schema import DataRecord
+from claimforge.evidence.schema import Column, DataRecord, Feature
+from claimforge.subjects import frames
 from claimforge.threat.declared import as_array
 
 
@@ -23,13 +25,15 @@ class Form:
     shape: tuple[int, ...]
     device: torch.device | None
     """None for NumPy arrays."""
+    half: torch.dtype | None = None
+    """The type of tensors that came in half precision. Points are kept in float32 all the same."""
 
     @property
     def takes(self) -> Literal["array", "tensor", "frame"]:
         return "array" if self.device is None else "tensor"
 
     def batch(self, points: Tensor) -> Any:
-        return self.give(points.reshape(-1, *self.shape))
+        return self.give(points.reshape(-1, *self.shape).to(self.half or points.dtype))
 
     def give(self, values: Tensor) -> Any:
         """Always a copy: the user's code may write to it."""
@@ -40,6 +44,27 @@ class Form:
     def take(self, batch: Any) -> np.ndarray:
         """The inverse of `batch`, before flattening."""
         return as_array(batch)
+
+
+@dataclass(frozen=True)
+class FrameForm(Form):
+    """Batches are DataFrames with the user's columns."""
+
+    columns: tuple[Column, ...]
+
+    @property
+    def takes(self) -> Literal["frame"]:
+        return "frame"
+
+    def batch(self, points: Tensor) -> pd.DataFrame:
+        return frames.decode(points.detach().cpu().numpy(), self.columns)
+
+    def take(self, batch: Any) -> np.ndarray:
+        if not isinstance(batch, pd.DataFrame):
+            return as_array(batch)
+        names = [column.name for column in self.columns]
+        unnamed = list(batch.columns) == list(range(len(names)))
+        return frames.encode(batch.set_axis(names, axis=1) if unnamed else batch, self.columns)
 
 
 @dataclass(frozen=True)
@@ -74,6 +99,8 @@ class Sample:
 
     source: Data = Data(None, None)
     """Where the rows came from. Its own x and y are not kept."""
+    features: list[Feature] | None = None
+    """For a table: the threat's features, in the order of the columns."""
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Row numbers as the user knows them."""
@@ -81,6 +108,8 @@ class Sample:
 
     def user_labels(self, rows: Tensor) -> Any:
         labels = self.given_y[rows.numpy()]
+        if self.form.takes == "frame" and labels.ndim == 1:
+            return pd.Series(labels)
         return labels if self.form.device is None else torch.as_tensor(labels, device=self.form.device)
 
     def only(self, rows: Tensor, labels: Tensor) -> "Sample":
@@ -105,10 +134,13 @@ class Sample:
             rows=len(self.x),
             shape=list(self.form.shape),
             dtype=str(self.x.dtype).removeprefix("torch."),
+            columns=list(self.form.columns) if isinstance(self.form, FrameForm) else None,
         )
 
 
-def read_sample(x: Any, y: Any, rows: int | None = None, seed: int = 0) -> Sample:
+def read_sample(
+    x: Any, y: Any, rows: int | None = None, seed: int = 0, features: Sequence[Feature] | None = None
+) -> Sample:
     """With `rows`, a seeded random subsample of that size."""
     source = x if isinstance(x, Data) else Data(x, y)
     x, y = source.x, source.y
@@ -119,7 +151,7 @@ def read_sample(x: Any, y: Any, rows: int | None = None, seed: int = 0) -> Sampl
         and (chosen := subsample(len(x), rows, seed)) is not None
     ):
         source, x = replace(source, positions=chosen, drawn_from=len(x)), Subset(x, chosen.tolist())
-    sample = _read(x, y)
+    sample = _read(x, y, features)
     if (chosen := subsample(len(sample.x), rows, seed)) is not None:
         positions = chosen if source.positions is None else source.positions[chosen]
         source = replace(source, positions=positions, drawn_from=source.drawn_from or len(sample.x))
@@ -127,12 +159,18 @@ def read_sample(x: Any, y: Any, rows: int | None = None, seed: int = 0) -> Sampl
     return replace(sample, source=replace(source, x=None, y=None))
 
 
-def _read(x: Any, y: Any) -> Sample:
+def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
     if isinstance(x, Dataset | DataLoader):
         x, y = _drain(x, y)
     if y is None:
         raise InputError("y is missing: pass one true label for each row of x")
-    inputs, labels = _numbers(x), _labels(y)
+    columns, features = frames.describe(x, declared)
+    if columns:
+        single = all(column.dtype == "float32" for column in columns)
+        x = frames.encode(x, columns).astype(np.float32 if single else np.float64)
+    inputs, labels = _numbers(x, exact=features is not None), _labels(y)
+    if features is not None:
+        _check_features(features, inputs.shape[1:])
     if len(inputs) != len(labels):
         raise InputError(f"x has {len(inputs):,} rows but y has {len(labels):,}")
     flat = torch.from_numpy(inputs.reshape(len(inputs), -1))
@@ -140,8 +178,18 @@ def _read(x: Any, y: Any) -> Sample:
     bad = (~(flat.amax(1).isfinite() & flat.amin(1).isfinite())).nonzero()
     if len(bad):
         raise InputError(f"x has NaN or infinite values in {len(bad):,} rows, first in row {int(bad[0])}")
-    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None)
-    return Sample(flat, labels, form, as_array(y))
+    half = x.dtype if isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16) else None
+    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None, half)
+    form = FrameForm(form.shape, None, tuple(columns)) if columns else form
+    return Sample(flat, labels, form, as_array(y), features=features)
+
+
+def _check_features(features: list[Feature], shape: tuple[int, ...]) -> None:
+    if shape != (len(features),):
+        raise InputError(f"features lists {len(features):,} columns, but a row of x has shape {shape}")
+    for feature in features:
+        if feature.categories == []:
+            raise InputError(f"feature {feature.name!r} needs a min and a max, since x is not a DataFrame")
 
 
 def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") -> Tensor:
@@ -162,10 +210,12 @@ def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") 
     return torch.from_numpy(labels.astype(np.int64))
 
 
-def _numbers(x: Any) -> np.ndarray:
+def _numbers(x: Any, exact: bool) -> np.ndarray:
+    """With `exact`, whole numbers get float64: a table's may be too large for float32."""
     try:
         values = as_array(x)
-        values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, ["C", "W"])
+        double = values.dtype == np.float64 or (exact and values.dtype.kind != "f")
+        values = np.require(values, np.float64 if double else np.float32, ["C", "W"])
     except (TypeError, ValueError) as error:
         raise InputError(f"x must be an array of numbers ({one_line(error)})") from None
     if values.ndim < 2 or not math.prod(values.shape):
