@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,7 @@ class Form:
     shape: tuple[int, ...]
     device: torch.device | None
     """None for NumPy arrays."""
-    half: torch.dtype | None = None
+    half: torch.dtype | None = field(default=None, kw_only=True)
     """The type of tensors that came in half precision. Points are kept in float32 all the same."""
 
     @property
@@ -179,7 +179,7 @@ def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
     if len(bad):
         raise InputError(f"x has NaN or infinite values in {len(bad):,} rows, first in row {int(bad[0])}")
     half = x.dtype if isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16) else None
-    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None, half)
+    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None, half=half)
     form = FrameForm(form.shape, None, tuple(columns)) if columns else form
     return Sample(flat, labels, form, as_array(y), features=features)
 
