@@ -31,13 +31,12 @@ def _test_direction(bench: Bench, judged: Judged, cases: Cases, sight: Tensor) -
     both = len(labels.unique()) == 2 and all(helped[labels == k].float().mean() > 0.7 for k in (0, 1))
     if both or sight.median() >= 0.4:
         bench.notebook.clear("one-logit")
-    elif (
-        (symptom := bench.notebook.symptoms.get("one-logit"))
-        and len(labels) >= 4
-        and len(labels.unique()) == 1
-    ):
-        symptom.weight = "fault" if helped.float().mean() > 0.7 else symptom.weight
-        symptom.message += f" All {len(labels)} missed rows that were examined are of class {int(labels[0])}."
+    elif bench.notebook.has("one-logit") and int(helped.sum()) >= 3 and len(labels[helped].unique()) == 1:
+        symptom = bench.notebook.symptoms["one-logit"]
+        symptom.weight = "error" if symptom.weight == "error" else "fault"
+        symptom.message += (
+            f" The attack helps the model on rows of class {int(labels[helped][0])}, and no others."
+        )
 
 
 def _test_aim(bench: Bench, judged: Judged, cases: Cases) -> None:

@@ -91,6 +91,7 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
             "suspect",
             f"Two calls on the same {len(x)} rows gave different scores, and {changed} different classes"
             f"{'' if declared else ', although randomized=True was not passed'}.",
+            declared=declared,
         )
     else:
         regrouped = torch.cat(

@@ -41,8 +41,14 @@ def _recount(bench: Bench, page: Page, evaluation: Evaluation, judged: Judged, r
     total, notebook, honest = len(bench.evaluated), bench.notebook, _honest(bench, evaluation, judged)
     exact = min(0.5 * 10.0 ** int(Decimal(f"{reported:.12g}").as_tuple().exponent), 0.005) + 1.01 / total
     # Saved output gives an exact recount. A rerun, or a random model, does not give the user's own draws.
-    rerun = evaluation.saved is None or bench.served.randomized
-    slack = exact + rerun * max(2 / total, 0.025) + bench.served.randomized * 0.75 / total**0.5
+    slack = exact + (evaluation.saved is None) * max(2 / total, 0.025)
+    if random := notebook.symptoms.get("random-model"):
+        draws = torch.tensor(
+            [_accuracy(bench, _answers(bench, judged.points[bench.evaluated])) for _ in range(16)]
+        )
+        slack += 2.5 * float(draws.std())
+        # For a model that is random on purpose, accuracy on one fresh draw is a fair number too.
+        honest += [float(draws.mean())] * random.measurements["declared"]
     recount, off = honest[0], min(abs(reported - value) for value in honest)
     page.say(
         f"The reported accuracy is {percent(reported)}; the recount gives {percent(recount)}.",
