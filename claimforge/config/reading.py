@@ -23,6 +23,12 @@ OTHER_WORDS = {
     "std": "normalize",
     "url": "model",
 }
+TOML_HINTS = {
+    **dict.fromkeys(
+        ("Invalid value", "Expected newline"), 'text and fractions need quotes, as in eps = "8/255"'
+    ),
+    **dict.fromkeys(("Unescaped", "Invalid hex"), "write paths with / and not with a backslash"),
+}
 # What the file says of its own model or data is not true of another.
 BELONGS_TO = {"model": ("weights", "name", "headers_env"), "data": ("dataset",)}
 
@@ -32,8 +38,8 @@ def read_file(path: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(read_text(specs.existing(path)))
     except tomllib.TOMLDecodeError as error:
-        hint = 'text and fractions need quotes, as in eps = "8/255"'
-        raise InputError(f"{path} is not valid TOML: {error}; {hint}") from None
+        hint = next((f"; {hint}" for words, hint in TOML_HINTS.items() if words in str(error)), "")
+        raise InputError(f"{path} is not valid TOML: {error}{hint}") from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply") from None
     config = _validated(_flattened(table, path), path)

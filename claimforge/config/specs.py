@@ -37,7 +37,8 @@ def as_code(spec: str) -> Code | None:
 
 
 def is_address(spec: str) -> bool:
-    return "://" in spec or "/v2/models/" in spec
+    """Also one that lacks its scheme, so that no message about a missing file repeats its credentials."""
+    return "://" in spec or bool(re.match(r"[^/]*[:@][^/]+/(.*/)?v2/models/", spec))
 
 
 def is_file_name(spec: object) -> bool:
@@ -65,7 +66,7 @@ def model_kind(spec: str) -> Kind:
         code(spec)
         return "code"
     path = Path(spec).expanduser()
-    if is_address(spec) and ("://" in spec or not path.exists()):
+    if is_address(spec):
         return "endpoint"
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -75,12 +76,19 @@ def model_kind(spec: str) -> Kind:
     if suffix in _FILES:
         existing(spec)
         return _FILES[suffix]
-    if _HUB_ID.fullmatch(spec) and not path.exists():
+    if _on_the_hub(spec, Path()):
         return "hub"
+    if _HUB_ID.fullmatch(spec) and not path.exists():
+        raise InputError(f"{spec}: no such file or folder; for the hub's model of that name, write hf:{spec}")
     raise InputError(
         f"cannot tell what model {spec!r} is: use file.py:name, an .onnx or .pt2 file, a hub id such as "
         "timm/resnet18.a1_in1k, or the address of an endpoint"
     )
+
+
+def _on_the_hub(spec: str, root: Path) -> bool:
+    """A mistyped path into a folder that exists is nothing to ask the hub about."""
+    return bool(_HUB_ID.fullmatch(spec)) and not (root / spec.partition("/")[0]).exists()
 
 
 def anchored(spec: str, root: Path) -> str:
@@ -93,5 +101,5 @@ def anchored(spec: str, root: Path) -> str:
 
 def anchored_model(spec: str, root: Path) -> str:
     named_file = Path(spec).suffix.lower() in (*_FILES, *_REFUSED)
-    remote = is_address(spec) or (_HUB_ID.fullmatch(spec) and not named_file)
-    return spec if remote and ("://" in spec or not (root / spec).exists()) else anchored(spec, root)
+    remote = is_address(spec) or (_on_the_hub(spec, root) and not named_file)
+    return spec if remote else anchored(spec, root)

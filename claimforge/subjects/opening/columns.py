@@ -14,7 +14,7 @@ from claimforge.subjects.opening.arrays import LABELS
 from claimforge.subjects.opening.foreign import Foreign
 from claimforge.subjects.sample import Data
 from claimforge.tables import read_table, respell
-from claimforge.text import announce, plain
+from claimforge.text import plain
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,20 @@ def read_records(
         _require_filled(x[name], path.name)
         if not (by_model or by_threat):
             _require_numbers(x[name], path.name, "; if it is a category, say so in the threat's features")
-    if not (columns or by_model) and list(x) != [name for name in table if name in x]:
-        announce(f"the columns of {path.name} are put in the features' order; `columns` chooses another")
-    elif not wanted and len(x.columns):
-        announce(
-            f"the inputs are {len(x.columns)} columns in the file's order, {x.columns[0]} to {x.columns[-1]}"
-        )
+    if x.empty:
+        raise InputError(f"{path.name} has no column but the labels")
+    # Nothing but the user's eye can tell that a model without column names wants another order.
+    order = "the model's" if by_model else "the features'" if by_threat else "the file's"
+    note = f"The inputs are {x.shape[1]} columns of {path.name}, from {x.columns[0]} to {x.columns[-1]}"
+    note += f", in {order} order" * (not columns) + f", and the label is {label}" * (y is not None)
     inputs = x.reset_index(drop=True) if by_model or by_threat or frame else x.to_numpy(_precision(model))
-    return Records(inputs, None if y is None else np.array(y.tolist()), path.stem, columns=tuple(x.columns))
+    return Records(
+        inputs,
+        None if y is None else np.array(y.tolist()),
+        path.stem,
+        preparation=(note,),
+        columns=tuple(x.columns),
+    )
 
 
 def _precision(model: Any) -> type[np.floating]:

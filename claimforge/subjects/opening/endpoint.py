@@ -94,6 +94,8 @@ class Endpoint(Foreign):
             raise InputError(
                 f"the metadata of {self.name} lists inputs that claimforge cannot read"
             ) from None
+        if len(ports) == 1 and len(ports[0].shape or ()) < 2:  # [-1] is how many servers say "any"
+            ports = [Port(ports[0].name, None, ports[0].dtype)]
         if self.input is None or not ports:
             return ports or [Port(self.input or "input-0", None)]
         if chosen := [port for port in ports if port.name == self.input]:

@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from claimforge.errors import InputError, needs, one_line
+from claimforge.errors import InputError, one_line
+from claimforge.subjects.opening.vision import needs_vision
 from claimforge.subjects.pipelines import Pipeline, TorchPipeline
 from claimforge.subjects.sample import Form
 from claimforge.threat.declared import Threat
@@ -49,7 +50,7 @@ def _download_config(repository: str, revision: str | None) -> Path:
         from huggingface_hub import hf_hub_download
     except ImportError:
         raise InputError(
-            f"{repository} needs its library: pip install transformers torchvision, or timm"
+            f"{repository} needs its library: pip install transformers, or pip install timm"
         ) from None
     return Path(hf_hub_download(repository, "config.json", revision=revision))
 
@@ -59,7 +60,7 @@ def _is_timm(config: Path) -> bool:
 
 
 def _timm(source: str, name: str) -> "HubModel":
-    timm = needs("timm", name)
+    timm = needs_vision("timm", name)
     network = timm.create_model(source, pretrained=True)
     if not network.num_classes:
         raise InputError(f"{name} has no classification head")
@@ -72,7 +73,7 @@ def _timm(source: str, name: str) -> "HubModel":
 
 
 def _transformers(source: str, name: str, revision: str | None) -> "HubModel":
-    transformers, _ = needs("transformers", name), needs("torchvision", name)
+    transformers = needs_vision("transformers", name)
     options = {"revision": revision, "trust_remote_code": False}
     network, loading = transformers.AutoModelForImageClassification.from_pretrained(
         source, output_loading_info=True, **options

@@ -9,11 +9,12 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from claimforge.config import specs
-from claimforge.errors import InputError, needs, one_line
+from claimforge.errors import InputError, one_line
 from claimforge.subjects.opening.arrays import LABELS
 from claimforge.subjects.opening.columns import label_column
 from claimforge.subjects.opening.hub import HubModel
 from claimforge.subjects.opening.labels import numbered
+from claimforge.subjects.opening.vision import needs_vision
 from claimforge.subjects.sample import Data, subsample
 from claimforge.tables import read_table
 from claimforge.text import plain
@@ -101,7 +102,7 @@ def _numbered(y: np.ndarray, model: Any, folders: list[str]) -> tuple[np.ndarray
     if all(name.isdecimal() for name in names):
         return y.astype(np.int64), ["Folder names were read as class numbers"]
     if len(known or ()) == 1000 and all(re.fullmatch(r"n\d{8}", name) for name in names):
-        synsets = needs("timm", "reading ImageNet's folder names").data.ImageNetInfo().label_names()
+        synsets = needs_vision("timm", "reading ImageNet's folder names").data.ImageNetInfo().label_names()
         return numbered(y, synsets), ["Labels were read as ImageNet-1k synsets"]
     if known:
         return numbered(y, known), ["Labels were matched to the model's class names"]

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from claimforge.errors import InputError, needs, one_line
 from claimforge.subjects.opening.foreign import Arrays, Foreign, ForeignPipeline, bare
 from claimforge.subjects.opening.ports import Port, pieces
+from claimforge.subjects.opening.vision import needs_vision
 from claimforge.subjects.pipelines import Pipeline, attach
 from claimforge.subjects.sample import Form
 from claimforge.text import announce
@@ -95,10 +96,11 @@ class OnnxModel(Foreign):
     def _convert(self, batch: Tensor, served: Arrays) -> None:
         if len(self.ports) > 1 or not self.ports[0].dtype.startswith("float"):
             raise InputError("it does not take one array of floats")
-        needs("torchvision", "conversion")
         with warnings.catch_warnings(action="ignore"):
             proto = needs("onnx", "conversion").load_from_string(self.content)
-            self.twin = needs("onnx2pytorch", "conversion").ConvertModel(proto).eval().requires_grad_(False)
+            self.twin = (
+                needs_vision("onnx2pytorch", "conversion").ConvertModel(proto).eval().requires_grad_(False)
+            )
         name, expected = next(iter(served.items()))
         # Many files with a fixed batch size work at any, which is much faster.
         for rows in (None, self.ports[0].rows):
