@@ -36,6 +36,7 @@ from claimforge.subjects.serving import choose_device, serve
 from claimforge.subjects.state import exact_arithmetic, seeded
 from claimforge.threat.declared import Threat, positive
 from claimforge.threat.space import Space
+from claimforge.threat.table import TableSpace
 
 
 def audit(
@@ -96,10 +97,10 @@ def audit(
         gpus, device = (torch.cuda.device_count(), None) if device == "all" else (0, device)
         model = opened(model, threat, normalize is not None)
         surrogate, control = second_model(surrogate), second_model(control)
-        sample = read_sample(x, y, rows, seed)
+        sample = read_sample(x, y, rows, seed, threat.features)
         normaliser = None if normalize is None else Normaliser(normalize, sample.form.shape)
         served, as_given = serve(stack, model, sample, normaliser, device, randomized, max_queries)
-        space = Space(threat, sample.form.shape, sample.x.dtype, choose_device(served, device))
+        space = _space(threat, sample, choose_device(served, device))
         domain = space.record().model_dump(include={"low", "high", "grid"})
         served.batch_size = batch_size or choose_batch_size(served, sample.x[:1].to(space.device))
         labels = class_indices(sample.y, served.reader.names)
@@ -201,6 +202,12 @@ def audit(
             raise
         workspace.finish(bundle)
     return run
+
+
+def _space(threat: Threat, sample: Sample, device: torch.device) -> Space:
+    if sample.features is None:
+        return Space(threat, sample.form.shape, sample.x.dtype, device)
+    return TableSpace(threat, sample.features, sample.x.dtype, device)
 
 
 def _one_of(name: str, value: object, *allowed: str) -> None:

@@ -1,6 +1,7 @@
 """Shortcuts for proposals. Each is tried on real rows first, and dropped if the model cannot take it."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 
 from claimforge.search.paths import Aim, Path
-from claimforge.subjects.served import Served
+from claimforge.subjects.served import Served, halved
 
 CPU_WORKING_SET = 48 << 20
 GPU_MEMORY_SHARE = 0.2
@@ -37,8 +38,33 @@ def choose_batch_size(served: Served, points: Tensor) -> int:
     if points.is_cuda:
         room, most = GPU_MEMORY_SHARE * torch.cuda.get_device_properties(points.device).total_memory, 4096
     else:
-        room, most = CPU_WORKING_SET, 1024
+        room, most = CPU_WORKING_SET, 1024 if served.pipeline.traceable else 8192
     return min(max(8, 1 << int(max(room // per_row, 1)).bit_length() - 1), most)
+
+
+class Batched(Path):
+    """Takes any number of rows. Running out of memory halves the batch."""
+
+    def __init__(self, inner: Path, served: Served) -> None:
+        self.inner, self.served, self.cost, self.noisy = inner, served, inner.cost, inner.noisy
+
+    def scores(self, points: Tensor) -> Tensor:
+        return self._joined(len(points), lambda part: (self.inner.scores(points[part]),))[0]
+
+    def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
+        value, direction = self._joined(
+            len(points), lambda part: self.inner(points[part], aim[part], eps[part])
+        )
+        return value, direction
+
+    def _joined(self, rows: int, work: Callable[[slice], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
+        while True:
+            size = min(rows, self.served.batch_size)
+            try:
+                parts = [work(slice(start, start + size)) for start in range(0, rows, size)]
+                return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
+            except RuntimeError as error:
+                self.served.batch_size = halved(size, error)
 
 
 def _same(tensor: Tensor) -> Tensor:
@@ -49,15 +75,19 @@ def exact_path(served: Served, points: Tensor, aim: Aim) -> Path | None:
     """Plain backpropagation, channels-last where that gives the same answers. None if there is no gradient."""
     plain = Path(served.trace)
     try:
-        value, _ = plain(points, aim, points)
+        value, _ = Batched(plain, served)(points, aim, points)
     except Exception:
         return None
     if len(served.shape) == 3 and served.pipeline.module is not None and not served.randomized:
         quick = Path(lambda batch: served.trace(batch, channels_last=True))
         with suppress(Exception):
-            if torch.allclose(quick(points, aim, points)[0], value, rtol=1e-3, atol=1e-4):
+            if torch.allclose(Batched(quick, served)(points, aim, points)[0], value, rtol=1e-3, atol=1e-4):
                 plain = quick
-    return Captured(plain, served) if points.is_cuda and not served.randomized else plain
+    return _ready(plain, served, points)
+
+
+def _ready(path: Path, served: Served, points: Tensor) -> Path:
+    return Batched(Captured(path, served) if points.is_cuda and not served.randomized else path, served)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -71,13 +101,13 @@ def bfloat16_path(exact: Path, served: Served, points: Tensor, aim: Aim) -> Path
 
     def tracer(batch: Tensor) -> Tensor:
         with torch.autocast(batch.device.type, torch.bfloat16, cache_enabled=False):
-            return exact.tracer(batch)
+            return served.trace(batch, channels_last=len(served.shape) == 3)
 
-    rough = Path(tracer)
+    rough = _ready(Path(tracer), served, points)
     with suppress(Exception):
         agreement = torch.cosine_similarity(rough(points, aim, points)[1], exact(points, aim, points)[1])
         if agreement.quantile(0.1) > 0.95:
-            return Captured(rough, served) if points.is_cuda else rough
+            return rough
     return None
 
 

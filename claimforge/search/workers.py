@@ -1,11 +1,14 @@
 """Where cohorts are searched."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 
 import numpy as np
 
+from claimforge.errors import InputError
 from claimforge.judge.cases import Cases
 from claimforge.search.arsenal import Arsenal, Job
+from claimforge.subjects.served import Served
 
 Arrays = dict[str, np.ndarray]
 
@@ -29,3 +32,18 @@ class Workers:
         """Yields each cohort's result under its key, in any order."""
         for key, cases in cohorts:
             yield key, search_cohort(arsenal, job, cases)
+
+
+def choose_workers(stack: ExitStack, served: Served, scheduler: str | None, gpus: int) -> Workers:
+    """`gpus` is how many local ones to spread the search over. Whatever is started ends with `stack`."""
+    if scheduler is None and (gpus < 2 or served.pipeline.device.type != "cuda"):
+        return Workers()
+    if served.max_queries is not None:
+        raise InputError("max_queries cannot be enforced across workers; run a capped audit in one process")
+    if served.pipeline.kind == "ART estimator":  # pickling one writes its weights to the home folder
+        raise InputError("an ART estimator cannot be sent to workers; pass the torch module as the model")
+    try:
+        from claimforge.search import cluster
+    except ModuleNotFoundError as error:
+        raise InputError("several workers need Dask: pip install distributed") from error
+    return cluster.on_each_gpu(stack, gpus) if scheduler is None else cluster.connect(stack, scheduler)

@@ -1,0 +1,150 @@
+"""Cohorts on Dask workers. They run the same function as a single process does, so the result is the same."""
+
+import io
+import os
+import sys
+import sysconfig
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import distributed
+import torch
+
+from claimforge.errors import InputError, one_line
+from claimforge.judge.cases import Cases
+from claimforge.search.arsenal import Arsenal, Job
+from claimforge.search.workers import Arrays, Workers, search_cohort
+
+CONNECT_SECONDS = 15
+# Seeds and counters belong to the process, so a worker with several threads takes one cohort at a time.
+_TURN = threading.Lock()
+
+
+class _Armoury(distributed.WorkerPlugin):
+    """The model and its searches. The scheduler hands it once to every worker, also to one that joins later."""
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+        self.arsenal: Arsenal | None = None
+
+    def unpacked(self) -> Arsenal:
+        if self.arsenal is None:
+            # Running the client's code is what a Dask worker is for.
+            self.arsenal = torch.load(io.BytesIO(self.packed), weights_only=False)
+        return self.arsenal
+
+
+def _search(armoury: str, job: Job, cases: Cases, batch_size: int) -> Arrays:
+    with _TURN:
+        plugin: Any = distributed.get_worker().plugins[armoury]
+        arsenal = plugin.unpacked()
+        arsenal.judge.served.batch_size = batch_size
+        return search_cohort(arsenal, job, cases.to(arsenal.judge.space.device))
+
+
+class Cluster(Workers):
+    def __init__(self, client: Any, stack: ExitStack) -> None:
+        self.client, self.stack = client, stack
+        self.armoury = ""
+
+    def run(
+        self, arsenal: Arsenal, job: Job, cohorts: Iterable[tuple[str, Cases]]
+    ) -> Iterator[tuple[str, Arrays]]:
+        waiting, keys = iter(cohorts), dict[Any, str]()
+        finished = distributed.as_completed(loop=self.client.loop)
+        try:
+            while True:
+                # Two for each worker keep them busy without holding every cohort in the cluster's memory.
+                for key, cases in islice(waiting, max(2 * len(self.client.nthreads()) - len(keys), not keys)):
+                    self._arm(arsenal)
+                    task = (self.armoury, job, cases.to(torch.device("cpu")), arsenal.judge.served.batch_size)
+                    keys[future := self.client.submit(_search, *task, pure=False)] = key
+                    finished.add(future)
+                if not keys:
+                    return
+                future = next(finished)
+                yield keys.pop(future), future.result()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"a cohort failed on the cluster ({one_line(error)}). Workers need claimforge, the model's "
+                "libraries and the same kind of device; the same audit resumes from what was saved"
+            ) from error
+
+    def _arm(self, arsenal: Arsenal) -> None:
+        if not self.armoury:
+            packed = io.BytesIO()
+            with _users_code_by_value():
+                torch.save(arsenal, packed, pickle_module=cloudpickle)
+            self.armoury = f"claimforge-{uuid.uuid4().hex}"
+            self.client.register_plugin(_Armoury(packed.getvalue()), name=self.armoury)
+            self.stack.callback(self._disarm)
+
+    def _disarm(self) -> None:
+        if self.client.status == "running":
+            self.client.unregister_worker_plugin(self.armoury)
+
+
+@contextmanager
+def _users_code_by_value() -> Iterator[None]:
+    """A model defined in the user's own files cannot be imported on another machine, so its code travels too."""
+    installed = [Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]]
+
+    def is_users(module: ModuleType) -> bool:
+        file = vars(module).get("__file__")
+        if not (isinstance(file, str) and file.endswith(".py") and Path(file).is_file()):
+            return False
+        packaged = {"site-packages", "dist-packages"} & set(Path(file).parts)
+        return not packaged and not any(Path(file).is_relative_to(folder) for folder in installed)
+
+    known = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            if (
+                isinstance(module, ModuleType)
+                and vars(module).get("__name__") == name
+                and name not in known
+                and is_users(module)
+            ):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
+
+
+def connect(stack: ExitStack, address: str) -> Cluster:
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({one_line(error)})") from None
+    stack.callback(client.close)
+    return Cluster(client, stack)
+
+
+def on_each_gpu(stack: ExitStack, gpus: int) -> Cluster:
+    """A private cluster on the loopback interface, with one worker process for each GPU."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = visible.split(",")[:gpus] if visible else [str(index) for index in range(gpus)]
+    # Workers run whatever they are sent, so other users of the machine are kept out with throwaway keys.
+    security = distributed.Security.temporary()
+    local = {
+        "host": "127.0.0.1",
+        "protocol": "tls://",
+        "security": security,
+        "dashboard_address": "127.0.0.1:0",
+    }
+    worker = local | {"nthreads": 1, "memory_limit": 0}
+    workers = {
+        name: {"cls": distributed.Nanny, "options": worker | {"env": {"CUDA_VISIBLE_DEVICES": name}}}
+        for name in names
+    }
+    scheduler = {"cls": distributed.Scheduler, "options": local | {"port": 0, "dashboard": False}}
+    cluster = stack.enter_context(distributed.SpecCluster(workers, scheduler, security=security))
+    return Cluster(stack.enter_context(distributed.Client(cluster, set_as_default=False)), stack)
