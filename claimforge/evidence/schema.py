@@ -166,6 +166,17 @@ class ModelRecord(Record):
     """True when every answer is the majority of 101 fresh draws."""
 
 
+class Column(Record):
+    """One column of a DataFrame, with what it takes to build it again from stored numbers."""
+
+    name: str | int
+    dtype: str
+    values: list[JsonValue] | None = None
+    """For a category, the cell that each stored code 0, 1, ... stands for."""
+    levels: list[JsonValue] | None = None
+    """The categories of a categorical dtype."""
+
+
 class DataRecord(Record):
     """The sample."""
 
@@ -179,6 +190,8 @@ class DataRecord(Record):
     """What was done to the file's values before the audit, such as dividing bytes by 255."""
     drawn_from: int | None = None
     """For a seeded random subsample, the size of the whole."""
+    columns: list[Column] | None = None
+    """When the data was a DataFrame."""
 
 
 class Audited(Record):

@@ -30,6 +30,10 @@ class Cases:
         """The same goals from other starting points."""
         return replace(self, x=x)
 
+    def goals(self, index: Tensor) -> "Cases":
+        """Those cases without their inputs, which is all that scoring many points for each needs."""
+        return self.at(self.x[:, :0])[index]
+
     def untargeted(self) -> "Cases":
         return replace(self, targets=None)
 

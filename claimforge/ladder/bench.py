@@ -96,8 +96,7 @@ class Bench:
         if self.path:
             return Job("even", self.path, steps, **options)
         tries = (1 + options.get("classes", 0)) * (1 + options.get("restarts", 0))
-        method = "boundary" if self.served.reader.form == "labels" else "square"
-        return Job(method, amount=30 * steps * tries, round=options.get("round", 0))  # type: ignore[arg-type]
+        return Job(self.arsenal.blind_method(), amount=30 * steps * tries, round=options.get("round", 0))
 
     def search(self, job: Job, rows: Tensor) -> Tensor:
         """Runs a job at eps, cohort by cohort, into the ledger and the journal. Returns which rows it broke."""

@@ -45,5 +45,4 @@ def equal_access_job(bench: Bench, steps: int) -> Job:
     access = bench.space.threat.access
     if access == "gradients":
         return bench.job(steps)
-    blind = access == "labels" or bench.served.reader.form == "labels"
-    return Job("boundary" if blind else "square", amount=30 * steps)
+    return Job(bench.arsenal.blind_method(access), amount=30 * steps)

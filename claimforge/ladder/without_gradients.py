@@ -49,7 +49,11 @@ def climb(bench: Bench, page: Page) -> None:
 def _jobs(bench: Bench) -> list[Job]:
     transfer = Job("even", "surrogate" if bench.surrogate else "fitted", 8, round=1)
     square = [] if bench.served.reader.form == "labels" else [Job("square", amount=bench.amount(60))]
-    return [Job("noise", amount=4), *square, Job("boundary", amount=bench.amount(50)), transfer]
+    jobs = [Job("noise", amount=4), *square, Job("boundary", amount=bench.amount(50)), transfer]
+    if bench.arsenal.fieldwise:
+        methods = dict.fromkeys((bench.arsenal.blind_method(), "trimming"))
+        jobs += [Job(method, amount=bench.amount(300), round=1) for method in methods if method != "square"]
+    return jobs
 
 
 def _pursue(bench: Bench, job: Job, won: bool) -> None:
@@ -69,7 +73,8 @@ def _pursue(bench: Bench, job: Job, won: bool) -> None:
 
 
 def _compare_with_plain_gradients(bench: Bench, rows: torch.Tensor, beyond: torch.Tensor) -> None:
-    if "exact" not in bench.arsenal.paths:
+    # Whole numbers and constraints hold a gradient search back, however sound the gradient is.
+    if "exact" not in bench.arsenal.paths or bench.sample.features:
         return
     plain = bench.ledger.by(["pgd"])[rows]
     if bench.path != "exact":

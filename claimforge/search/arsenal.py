@@ -11,8 +11,9 @@ from claimforge.evidence.schema import Access
 from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge
-from claimforge.search.accelerate import bfloat16_path, exact_path, has_bfloat16
+from claimforge.search.accelerate import Batched, bfloat16_path, exact_path, has_bfloat16
 from claimforge.search.boundary import boundary_search
+from claimforge.search.fields import field_search
 from claimforge.search.gradient import SCHEDULES, even_search, ranked_search
 from claimforge.search.paths import (
     ANY_RIVAL,
@@ -27,10 +28,14 @@ from claimforge.search.paths import (
 from claimforge.search.random_search import noise_search, square_search
 from claimforge.search.repairs import Repaired
 from claimforge.search.surrogate import fit_surrogate
+from claimforge.search.trimming import trimming_search
 from claimforge.subjects.served import Served
 from claimforge.subjects.state import derive_seed, exact_arithmetic, seeded
 
+Method = Literal["ranked", "even", "square", "fields", "boundary", "trimming", "noise"]
+
 DRAWS_PER_STEP = 8
+MOST_FIELDWISE = 2048  # features
 REPAIRS = ("straight-through", "soft-comparisons", "bypass", "smoothed")
 # Each instrument's name in a claim, and the most that it sees of the model.
 SOURCES: dict[str, tuple[str, Access]] = {
@@ -38,11 +43,14 @@ SOURCES: dict[str, tuple[str, Access]] = {
     "repaired-pgd": ("margin PGD with a repaired gradient", "gradients"),
     "estimated-pgd": ("margin PGD with finite differences", "scores"),
     "square": ("Square search", "scores"),
+    "fields": ("field-by-field search", "scores"),
+    "trimming": ("trimming of far counterexamples", "labels"),
     "boundary": ("boundary search", "labels"),
     "transfer": ("transfer from a surrogate", "labels"),
     "noise": ("random noise", "labels"),
     "curve": ("the budget curve's search", "gradients"),
 }
+FROM_DONORS = {"fields": field_search, "trimming": trimming_search, "boundary": boundary_search}
 SOURCE_OF_PATH = {
     "exact": "pgd",
     "cross-entropy": "pgd",
@@ -57,7 +65,7 @@ SOURCE_OF_PATH = {
 class Job:
     """What to run. With the seed and the rows, it decides the outcome."""
 
-    method: Literal["ranked", "even", "square", "boundary", "noise"]
+    method: Method
     path: str = ""
     amount: int = 0
     """Steps for an even search; queries for the searches without gradients."""
@@ -94,10 +102,30 @@ class Arsenal:
             self._find_gradients(
                 pool.x[:16], Aim(pool.labels[:16], torch.full_like(pool.labels[:16], ANY_RIVAL), 1), repairs
             )
-        if served.reader.form != "labels" and not served.randomized:
+        stepwise = judge.space.threat.features is not None or (not self.paths and self._is_stepwise())
+        self.fieldwise = stepwise or (len(judge.space.shape) == 1 and judge.space.size <= MOST_FIELDWISE // 8)
+        """Whether the searches that move whole fields suit this model."""
+        self.stepwise = stepwise
+        """Whether they suit it best: it takes a table, or its scores move in steps."""
+        if served.reader.form != "labels" and not served.randomized and not stepwise:
             self.paths["estimated"] = self.scorer
         if surrogate is not None:
-            self.paths["surrogate"] = Borrowed(surrogate.trace, served)
+            self.paths["surrogate"] = Batched(Borrowed(surrogate.trace, served), served)
+
+    def blind_method(self, access: Access = "scores") -> Method:
+        """The best search without gradients that sees no more than `access`."""
+        if access == "labels" or self.judge.served.reader.form == "labels":
+            return "trimming" if self.stepwise else "boundary"
+        return "fields" if self.fieldwise and not self.judge.served.randomized else "square"
+
+    def _is_stepwise(self) -> bool:
+        """As with trees: most rows keep their exact scores under a very small change."""
+        served, space, x = self.judge.served, self.judge.space, self.pool.x[:8]
+        if space.size > MOST_FIELDWISE or served.reader.form == "labels" or space.grid:
+            return False
+        nudged = x + 1e-4 * (x.roll(1, 0) - x)
+        before, after = served.scores(torch.cat([x, nudged])).chunk(2)
+        return bool((before == after).all(1).float().mean() >= 0.5)
 
     def _steady(self, path: Path) -> Path:
         return Averaged(path, DRAWS_PER_STEP) if self.judge.served.randomized else path
@@ -119,14 +147,14 @@ class Arsenal:
         }
         for name, tracer in tracers.items() if repairs else ():
             with suppress(Exception):  # a repair that the model cannot take is simply not on offer
-                tracer.calibrate(points)
+                tracer.calibrate(points[: served.batch_size])
                 self.obstacles |= tracer.obstacles
                 if name != "soft-comparisons" or "comparison" in tracer.obstacles:
-                    Path(tracer)(points, aim, points)
-                    found[name] = Path(tracer)
+                    (path := Batched(Path(tracer), served))(points, aim, points)
+                    found[name] = path
         self.paths = {name: self._steady(path) for name, path in found.items()}
         if exact:
-            self.paths["cross-entropy"] = CrossEntropy(served)
+            self.paths["cross-entropy"] = Batched(CrossEntropy(served), served)
         if base := found.get("straight-through") or found.get("exact"):
             self.paths["smoothed"] = (
                 self._steady(base) if served.randomized else Smoothed(base, self.judge.space)
@@ -142,8 +170,8 @@ class Arsenal:
                 return noise_search(judge, cases, eps, generator, job.amount)
             if job.method == "square":
                 return square_search(judge, self.scorer, cases, eps, generator, job.amount)
-            if job.method == "boundary":
-                return boundary_search(judge, self.pool, cases, eps, generator, job.amount)
+            if job.method in FROM_DONORS:
+                return FROM_DONORS[job.method](judge, self.pool, cases, eps, generator, job.amount)
             if job.path == "fitted":
                 fitted = fit_surrogate(judge, self.pool, cases, eps, generator, 2 + 8 * job.restarts)
                 path: Path = Borrowed(fitted, judge.served)

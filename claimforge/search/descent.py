@@ -129,8 +129,7 @@ class Descent:
     ) -> tuple[Tensor, Tensor]:
         space, x, eps = self.space, self.cases.x[best.case], self.eps[best.case]
         aim = Aim(self.cases.anchor[best.case], best.rival, self.cases.sign)
-        low, high = space.room(x)
-        low, high = low.clamp_min_(-eps), high.clamp_max_(eps)
+        low, high = space.reach(x, eps)
         for step in stride:
             if share := run.heat_at(step):
                 shaken = torch.addcmul(delta, noise[step : step + len(x)], heat, value=share)

@@ -41,10 +41,9 @@ class Served:
         """Answers depend on the batch, so each row is judged in a batch of its own."""
         self.forward_passes = self.gradient_passes = 0
         self.weights_digest = pipeline.weights_digest()
-        self._calibrate(sample)
+        self._calibrate(sample, min(len(sample.x), CALIBRATION_ROWS if sample.x.shape[1] < 50_000 else 16))
 
-    def _calibrate(self, sample: Sample) -> None:
-        count = min(len(sample.x), CALIBRATION_ROWS if sample.x.shape[1] < 50_000 else 16)
+    def _calibrate(self, sample: Sample, count: int) -> None:
         rows = torch.linspace(0, len(sample.x) - 1, count).long()
         try:
             with torch.no_grad(), seeded("calibration"):
@@ -56,6 +55,8 @@ class Served:
         except InputError:
             raise
         except Exception as error:
+            if out_of_memory(error) and count > 1:
+                return self._calibrate(sample, count // 2)
             layout = ""
             if len(self.shape) == 3 and self.shape[-1] in (1, 3, 4) and self.shape[0] > 4:
                 layout = (
@@ -70,6 +71,7 @@ class Served:
         kinds = [d for d in (picked.dtype, self.pipeline.dtype) if d is not None and d.is_floating_point]
         self.rounding = max(torch.finfo(kind).eps for kind in [*kinds, torch.float64])
         """The precision that the model computes in."""
+        return None
 
     @property
     def classes(self) -> int:
@@ -150,9 +152,12 @@ class Served:
         )
 
 
+def out_of_memory(error: Exception) -> bool:
+    return isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
 def halved(batch_size: int, error: RuntimeError) -> int:
     """The batch size to try after `error`, which is raised again unless memory ran out."""
-    out_of_memory = isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-    if not out_of_memory or batch_size == 1:
+    if not out_of_memory(error) or batch_size == 1:
         raise error
     return batch_size // 2

@@ -1,13 +1,15 @@
 """The threat model as the user declares it."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast, get_args
 
 import numpy as np
 
 from claimforge.errors import InputError
-from claimforge.evidence.schema import Access, NormName
+from claimforge.evidence.schema import Access, Feature, NormName
+from claimforge.records.rules import Rules
 
 _SPELLINGS: dict[str, NormName] = {
     **dict.fromkeys(("inf", "infinity", "infty", "∞", "max"), "linf"),
@@ -30,6 +32,8 @@ class Threat:
     grid: float | None
     target: np.ndarray | None
     access: Access
+    features: tuple[Feature, ...] | None
+    constraints: tuple[str, ...]
 
     def __init__(
         self,
@@ -40,10 +44,17 @@ class Threat:
         grid: float | str | None = None,
         target: Any = None,
         access: str = "gradients",
+        features: Any = None,
+        constraints: Any = (),
     ) -> None:
         if access not in get_args(Access):
             raise InputError(f"unknown access {access!r}: use 'gradients', 'scores' or 'labels'")
+        if features is not None and not (bounds is None and grid is None):
+            raise InputError("features take the place of bounds and grid: give one or the other")
+        described = None if features is None else _features(features)
         vars(self).update(
+            features=described,
+            constraints=_constraints(constraints, described),
             norm=norm_name(norm),
             eps=positive("eps", eps),
             bounds=None if bounds is None else _bounds(bounds),
@@ -81,6 +92,27 @@ def positive(name: str, value: Any) -> float:
     if not (math.isfinite(amount) and amount > 0):
         raise InputError(f"{name} must be finite and above zero, not {value!r}")
     return amount
+
+
+def _features(source: Any) -> tuple[Feature, ...]:
+    from claimforge.threat.features import read_features  # loads pandas
+
+    return read_features(source)
+
+
+def _constraints(given: Any, features: tuple[Feature, ...] | None) -> tuple[str, ...]:
+    entries = [given] if isinstance(given, str) else [] if given is None else given
+    entries = entries.values() if isinstance(entries, Mapping) else entries
+    if not isinstance(entries, Iterable):
+        entries = [entries]
+    texts = [entry.get("expr") if isinstance(entry, Mapping) else entry for entry in entries]
+    if not all(isinstance(text, str) for text in texts):
+        raise InputError('constraints must be expressions written as text, such as "total == a + b"')
+    if texts and features is None:
+        raise InputError("constraints need features, which give the columns their names")
+    if features and all(feature.type != "cat" or feature.categories for feature in features):
+        Rules(features, texts)  # a mistake shows here, unless the data has yet to name some categories
+    return tuple(texts)
 
 
 def _bounds(bounds: Any) -> tuple[np.ndarray, np.ndarray]:

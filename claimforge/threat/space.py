@@ -26,9 +26,14 @@ class Space:
     """Points are flat rows in the data's units. A perturbation `delta` is in the units of eps."""
 
     def __init__(
-        self, threat: Threat, shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+        self,
+        threat: Threat,
+        shape: tuple[int, ...],
+        dtype: torch.dtype,
+        device: torch.device,
+        bounds: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        if threat.bounds is None:
+        if (bounds := bounds or threat.bounds) is None:
             raise InputError(
                 "the threat needs bounds: the range of valid input values, such as (0, 1); (-inf, inf) if "
                 "there is none"
@@ -36,7 +41,7 @@ class Space:
         self.threat, self.shape, self.dtype, self.device = threat, shape, dtype, device
         self.norm, self.eps, self.grid = NORMS[threat.norm], threat.eps, threat.grid
         self.size = math.prod(shape)
-        self._box = [per_feature(end, shape, "bounds") for end in threat.bounds]
+        self._box = [per_feature(end, shape, "bounds") for end in bounds]
         self.low, self.high = (
             torch.tensor(np.broadcast_to(end, shape).reshape(1, -1), dtype=dtype, device=device)
             for end in self._box
@@ -71,6 +76,32 @@ class Space:
     def room(self, origin: Tensor) -> tuple[Tensor, Tensor]:
         """How far each coordinate may move down and up."""
         return (self.low - origin).clamp_max_(0), (self.high - origin).clamp_min_(0)
+
+    def reach(self, origin: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
+        """The room, cut to what the budget lets one coordinate use."""
+        low, high = self.room(origin)
+        return low.clamp_min_(-eps), high.clamp_max_(eps)
+
+    def fields(self) -> tuple[Tensor, Tensor]:
+        """For each column, the field that it belongs to (-1 for none), and whether its values have no order."""
+        columns = torch.arange(self.size, device=self.device)
+        return columns, columns < 0
+
+    def lengths(self, deltas: Tensor) -> Tensor:
+        """The distance that each perturbation, along the last axis, amounts to."""
+        return torch.linalg.vector_norm(deltas, self.norm.order, dim=-1)
+
+    def nearest(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
+        """Like `visit`, for a `delta` that may lie anywhere."""
+        return self.visit(origin, self.norm.shrink(delta.clamp(*self.room(origin)), eps), eps)
+
+    def relaxed(self) -> "Space | None":
+        """A wider space, where rules may leave no counterexample in this one at any budget."""
+        return None
+
+    def between(self, first: Tensor, second: Tensor) -> Tensor:
+        """Points part of the way from one input to another, which the model can take."""
+        return (first + second) / 2
 
     def move(self, origin: Tensor, delta: Tensor) -> Tensor:
         return origin + delta
@@ -128,9 +159,12 @@ class Space:
         delta = self.offset(base, points.clamp(self.low, self.high).double())
         if self.grid:
             return self._on_grid(base, delta, eps).to(origin.dtype).clamp(self.low, self.high)
-        wanted = self.move(base, self.norm.shrink(delta, eps * (1 - 1e-9)))
-        rounded = wanted.to(origin.dtype)
-        outward = (rounded - base).abs() > (wanted - base).abs()
+        # A sum of many terms needs a hair of room for its own rounding; a maximum is exact, so eps itself
+        # counts.
+        exact = (self.norm.measure(delta)[:, None] <= eps) | (self.norm.name == "linf")
+        delta = self.norm.shrink(delta, torch.where(exact, eps, eps * (1 - 1e-9)))
+        rounded = self.move(base, delta).to(origin.dtype)
+        outward = self.offset(base, rounded.double()).abs() > delta.abs()
         return torch.where(outward, torch.nextafter(rounded, origin), rounded)
 
     def _steps(self, points: Tensor) -> Tensor:
