@@ -1,5 +1,6 @@
 """`claimforge lint`."""
 
+import gc
 import os
 import sys
 from dataclasses import replace
@@ -13,7 +14,6 @@ from claimforge.linter import output
 from claimforge.linter.baseline import beyond_baseline, write_baseline
 from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Document
-from claimforge.linter.fixing import apply_fixes
 from claimforge.linter.matching.loading import Shelf, load_evidence
 from claimforge.linter.project import lint_drafts, read_drafts
 from claimforge.linter.readers import FORMATS, SUFFIXES, read_source
@@ -80,6 +80,9 @@ def command(
     PATHS are Markdown, LaTeX, text, HTML, Word or PDF files, folders, or - for standard input.
     Exit status: 0 no errors; 1 errors; 2 the drafts could not be read.
     """
+    gc.set_threshold(
+        500_000
+    )  # a draft is many small objects and no garbage; looking costs a tenth of the run
     settings = find_settings(config)
     settings = replace(
         settings,
@@ -111,7 +114,8 @@ def command(
 
 
 def _fix(diagnostics: list[Diagnostic]) -> int:
-    from claimforge.reports import escaping  # slow to import
+    from claimforge.linter.fixing import apply_fixes  # these two are slow to import
+    from claimforge.reports import escaping
 
     fixed = apply_fixes(
         diagnostics, {"markdown": escaping.markdown_with_code, "latex": escaping.latex_with_code}

@@ -1,8 +1,8 @@
 """A baseline: the diagnostics that a project already had, so that only new ones fail."""
 
-import hashlib
 import json
 import os
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -15,7 +15,7 @@ def fingerprint(diagnostic: Diagnostic, root: Path) -> str:
     """The same for as long as the rule, the file and the flagged words are, wherever they move in it."""
     path = Path(os.path.relpath(diagnostic.path or "-", root)).as_posix()
     words = " ".join(diagnostic.span.text.split())
-    return f"{path}:{diagnostic.code}:{hashlib.sha256(f'{words} {diagnostic.message}'.encode()).hexdigest()[:16]}"
+    return f"{path}:{diagnostic.code}:{zlib.crc32(f'{words} {diagnostic.message}'.encode()):08x}"
 
 
 def write_baseline(diagnostics: list[Diagnostic], path: Path) -> None:

@@ -1,15 +1,14 @@
 """What the linter returns."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from claimforge.linter.document import Span, Unit
 
 Severity = Literal["error", "warning"]
 
 
-@dataclass(frozen=True)
-class Fix:
+class Fix(NamedTuple):
     """Text to put in place of a span of the source."""
 
     span: Span

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 CITATION = "[cite]"  # how readers spell a citation, whatever its markup was
@@ -34,8 +34,7 @@ class Source:
         return self.starts[line - 1], self.starts[line] if line < len(self.starts) else len(self.text)
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     source: Source
     start: int
     end: int

@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterable
 
 from claimforge.linter.diagnostic import Diagnostic
 from claimforge.linter.document import Document
-from claimforge.linter.fixing import is_replaceable
 from claimforge.linter.language.reading import Reading
-from claimforge.linter.matching.judging import Judge
 from claimforge.linter.matching.loading import Shelf
-from claimforge.linter.rules import RULES, VERDICTS, evidence, find
+from claimforge.linter.rules import RULES, VERDICTS, evidence
 from claimforge.linter.rules.paraphrase import paraphrases
 from claimforge.linter.rules.rule import Flag, Rule
+from claimforge.linter.rules.verdicts import candidates
 from claimforge.linter.suppression import Found, suppress
 
 ALL = frozenset(rule.code for rule in RULES)
@@ -21,15 +20,24 @@ def check(
 ) -> list[Diagnostic]:
     """The diagnostics with these codes, in order of position. `strict` makes every warning an error."""
     reading = Reading(document)
-    judge = Judge(reading, shelf.with_exports(document.macros))
     found = _verdicts(reading)
-    found += [
-        (rule, flag) for rule in RULES if rule.check and rule not in VERDICTS for flag in rule.check(reading)
-    ]
-    found = [(rule, flag) for rule, flag in found if not judge.vouches_for(flag.statement)]
-    checked = {code for code in codes if shelf.facts or find(code) not in evidence.RULES}
-    found = suppress([*found, *judge.flags()], document.comments, checked)
+    for rule in RULES:
+        if rule.check and rule not in VERDICTS:
+            found += [(rule, flag) for flag in rule.check(reading)]
+    checked = set(codes)
+    if shelf.facts:
+        found = _with_evidence(found, reading, shelf)
+    else:
+        checked -= {rule.code for rule in evidence.RULES}
+    found = suppress(found, document.comments, checked)
     return in_order(_diagnostic(rule, flag, strict) for rule, flag in found if rule.code in codes)
+
+
+def _with_evidence(found: Found, reading: Reading, shelf: Shelf) -> Found:
+    from claimforge.linter.matching.judging import Judge  # a lint without evidence need not wait for it
+
+    judge = Judge(reading, shelf.facts)
+    return [*((rule, flag) for rule, flag in found if not judge.vouches_for(flag.statement)), *judge.flags()]
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
@@ -43,7 +51,7 @@ def _verdicts(reading: Reading) -> Found:
             earlier = chosen.get(flag.statement)
             if earlier is None or (earlier[1].severity, flag.severity) == ("warning", "error"):
                 chosen[flag.statement] = rule, flag
-    return [*chosen.values(), *paraphrases(reading, [s for s in reading.on_topic if s not in chosen])]
+    return [*chosen.values(), *paraphrases(reading, [s for s in candidates(reading) if s not in chosen])]
 
 
 def _diagnostic(rule: Rule, flag: Flag, strict: bool) -> Diagnostic:
@@ -64,5 +72,5 @@ def _diagnostic(rule: Rule, flag: Flag, strict: bool) -> Diagnostic:
         suggestion=flag.suggestion,
         unit=source.unit,
         span=flag.span,
-        fix=flag.fix if flag.fix and is_replaceable(flag.fix.span) else None,
+        fix=flag.fix,
     )

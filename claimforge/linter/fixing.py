@@ -1,7 +1,6 @@
 """Applies the fixes that diagnostics carry."""
 
 import codecs
-import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -10,33 +9,7 @@ from pathlib import Path
 
 from claimforge.errors import InputError
 from claimforge.linter.diagnostic import Diagnostic, Fix
-from claimforge.linter.document import Source, Span
-
-# What a replacement would destroy: links, comments, notes, macros for results, definitions.
-PRECIOUS = {
-    "markdown": re.compile(r"\]\(|\]\[|\[\^|<[!/a-z]|~~"),
-    "latex": re.compile(
-        r"(?<!\\)%|\\(?:footnote|label|cf[A-Z]|input|begin|end|(?:re)?newcommand|url|href|todo)"
-    ),
-    "text": re.compile(r"https?://"),
-}
-PAIRS = {"markdown": ("**", "*", "`", "$"), "latex": ("$",), "text": ()}
-
-
-def is_replaceable(span: Span) -> bool:
-    """Whether the span is a run of whole markup in a format that can be edited."""
-    format, text = span.source.format, span.text
-    if format not in PRECIOUS or PRECIOUS[format].search(text) or not text.endswith((".", "!")):
-        return False
-    opens_plainly = text[0].isalnum() or text.startswith("\\")
-    balanced = text.count("{") == text.count("}") and all(text.count(mark) % 2 == 0 for mark in PAIRS[format])
-    return (
-        opens_plainly
-        and balanced
-        and not re.search(
-            r"(?<!\w)_|_(?!\w)" if format == "markdown" else "$^", re.sub(r"\$[^$]*\$|`[^`]*`", "", text)
-        )
-    )
+from claimforge.linter.document import Source
 
 
 def apply_fixes(diagnostics: list[Diagnostic], escapes: Mapping[str, Callable[[str], str]]) -> int:

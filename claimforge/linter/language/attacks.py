@@ -1,13 +1,19 @@
-"""The names of attacks."""
+"""The names of attacks, and of architectures."""
 
 import re
 
+from claimforge.linter.language.lazy import Lazy
+
+NOT_NAMES = (
+    "The|An?|Our|This|That|These|Each|Every|Any|All|No|Under|Adversarial|One|Its|Their|Per|Pre|Post|With|Without"
+    "|After|Before|White-[Bb]ox|Black-[Bb]ox|Strong|Evasion|Best|Average|Mean|Overall|Targeted|Untargeted"
+)
 # By family. Abbreviations that are also words or names keep their capitals.
 FAMILIES = {
     "autoattack": r"(?i:auto[- ]?attack)|AA\b",
     "apgd": r"(?i:a(?:uto)?-?pgd|auto[- ]?projected ?gradient ?descent)",
-    "pgd": r"(?i:c?pgd|projected[- ]?gradient(?:[- ]?descent)?)",
-    "bim": r"(?i:bim\b|[imd]i?-?fgsm|basic ?iterative|momentum iterative|iterative fgsm)|MIM\b",
+    "pgd": r"(?i:(?:c|l2|linf)?pgd|projected[- ]?gradient(?:[- ]?descent)?)",
+    "bim": r"(?i:bim\b|[imd]i?-?fgsm|basic ?iterative|momentum ?iterative|iterative fgsm)|MIM\b",
     "fgsm": r"(?i:r?-?fgsm|fgm\b|fast ?gradient)",
     "cw": r"(?i:c ?& ?w|carlini(?:[-– ]{1,2}| and | & )wagner|carlinil)|CW",
     "deepfool": r"(?i:deep ?fool)",
@@ -20,19 +26,19 @@ FAMILIES = {
     "zoo": r"ZOO\b|ZooAttack",
     "bpda": r"(?i:bpda)|EOT\b",
     "transfer": r"(?i:transfer(?:red|-based)? (?:attack|search|from|examples))",
-    "other": r"(?:EAD|DDN|FMN|NES|UAP|CAA|MoEvA2?|SimBA|RayS|GeoDA|Sign-?OPT|L-BFGS|Elastic[- ]?Net|NewtonFool|LowProFool)\b"
+    "other": r"(?:EAD|DDN|FMN|NES|UAP|CAA|MoEvA2?|SimBA|RayS|GeoDA|Sign-?OPT|L-BFGS|Elastic[- ]?Net|[A-Z]\w{2,9}Fool)\b"
     r"|(?i:multi-?targeted|(?:random|genetic|evolutionary|label-only|score-based|coordinate) (?:search|attack))"
-    r"|(?!(?:The|An?|Our|This|That|These|Each|Every|Any|All|No|Under|Adversarial|One|Its|Their|Per|Pre|Post|With|Without|After|Before|"
-    r"White-[Bb]ox|Black-[Bb]ox|Strong|Evasion|Best|Average|Mean|Overall|Targeted|Untargeted)\b)(?<=[a-z,] )[A-Z][\w-]{2,20} [Aa]ttack\b",
+    rf"|(?<=[a-z,] )(?!(?:{NOT_NAMES})\b)[A-Z][\w-]{{2,20}} [Aa]ttack\b",
     # These change words, patches or training data, so no ℓp norm applies.
-    "normless": r"(?i:textfooler|bert-?attack|textbugger|deepwordbug|hotflip|pwws|gcg\b|autodan|badnets?|jailbreak|"
-    r"prompt[- ]injection|poison|backdoor|trojan|membership[- ]inference|patch attack|adversarial (?:patch|sticker|suffix)|"
-    r"(?:synonym|word|character)[- ](?:substitution|swap|level)|paraphras|one[- ]pixel|typo)",
+    "normless": r"(?i:textfooler|bert-?attack|textbugger|deepwordbug|hotflip|pwws|gcg\b|autodan|badnets?|jailbreak"
+    r"|prompt[- ]injection|poison|backdoor|trojan|membership[- ]inference|patch attack"
+    r"|adversarial (?:patch|sticker|suffix)|(?:synonym|word|character)[- ](?:substitution|swap|level)"
+    r"|paraphras|one[- ]pixel|typo)",
 }
-ATTACK = re.compile(r"\b(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")
-ARCHITECTURE = re.compile(
-    r"(?i)(?<![a-z])(?:(?:(?:wide|preact)[- ]?)?res(?:net|next)|wrn|vgg|densenet|mobilenet|efficientnet|convnext|inception|vit|swin|lenet|alexnet)"
-    r"(?:[-_]?\d{1,3}(?![\d.,]*\d? ?%| of)|(?![a-z]))"
+ATTACK = Lazy(r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")
+ARCHITECTURE = Lazy(
+    r"(?i)(?<![a-z])(?:(?:(?:wide|preact)[- ]?)?res(?:net|next)|wrn|vgg|densenet|mobilenet|efficientnet|convnext"
+    r"|inception|vit|swin|lenet|alexnet)(?:[-_]?\d{1,3}(?![\d.,]{0,6} ?%| of)|(?![a-z]))"
 )
 # These search for the smallest change, so their results need no bound to be read.
 MINIMUM_NORM = {"cw", "deepfool", "fab", "hopskipjump", "boundary", "jsma", "zoo"}
@@ -43,4 +49,4 @@ def family(match: re.Match[str]) -> str:
 
 
 def families(string: str) -> set[str]:
-    return {family(match) for match in ATTACK.finditer(string)}
+    return {family(match) for match in ATTACK.all(string)}

@@ -7,6 +7,7 @@ from typing import Literal
 
 from claimforge.linter.document import Block, Document, Text
 from claimforge.linter.language.patterns import Patterns
+from claimforge.linter.language.scope import Mention, mentions
 from claimforge.linter.language.sentences import Sentence, split
 
 # What a heading, or the line that introduces a list, makes of everything under it.
@@ -28,6 +29,8 @@ SUMMING_UP = re.compile(
 DISCLAIMS = Patterns("NEG ~3 WORTH|EPISTEMIC", "DENY", "avoid")
 REPORTS = Patterns("OTHERS ~8 SAY", "HEARSAY", "[cite]")
 CONTINUES = "they|their|he|she|his|her|its|it|this|these|that|such|the"
+HINTS_OF_THE_FIELD = ("THREAT", "MODEL", "MASKING", "FOOL", "LEARNING", "ATTACKED")
+ONE_SENTENCE_IN = 40  # must use the field's own words, for a whole document to be about it
 FRAGMENT = 150  # words. A text this short may not get round to naming its subject.
 
 
@@ -39,6 +42,11 @@ class Statement(Sentence):
     following: "Statement | None" = None
     frame: Frame = None
     on_topic = False
+
+    @cached_property
+    def scope(self) -> list[Mention]:
+        may_have_any = self.has("#|FIELD|SCOPE|∞") or not self.string[1:].islower()
+        return mentions(self.string) if may_have_any and self.frame != "quoted" else []
 
     @property
     def is_question(self) -> bool:
@@ -89,6 +97,15 @@ class Draft:
     def is_fragment(self) -> bool:
         return sum(len(statement.words) for statement in self.statements) < FRAGMENT
 
+    @cached_property
+    def concepts(self) -> set[str]:
+        return set().union(*(paragraph.concepts for paragraph in self.paragraphs))
+
+    @cached_property
+    def is_in_the_field(self) -> bool:
+        telling = sum(statement.has("FIELD") for statement in self.statements)
+        return telling > 0 and telling * ONE_SENTENCE_IN >= len(self.statements)
+
     def _frame(self) -> None:
         heading: Frame = None
         lead: Frame = None
@@ -110,24 +127,24 @@ class Draft:
                 lead = _introduces(paragraph.statements[-1])
 
     def _mark_topic(self) -> None:
-        """The document sets the topic, unless it touches on the field only in passing."""
-        field_words = sum("FIELD" in statement.concepts for statement in self.statements)
-        concepts = set().union(*(paragraph.concepts for paragraph in self.paragraphs))
-        throughout = "FIELD" in concepts and field_words * 40 >= len(self.statements) - 20
         for paragraph in self.paragraphs:
-            around = concepts if self.is_fragment else paragraph.concepts
+            around = self.concepts if self.is_fragment else paragraph.concepts
             for statement in paragraph.statements:
-                own = statement.concepts
-                if "FIELD" in own or throughout:
-                    statement.on_topic = "FIELD" in own or "ELSEWHERE" not in own or "LEARNING" in own
-                elif "ELSEWHERE" in around:
-                    statement.on_topic = "FIELD" in around or ("FOOL" in own and "LEARNING" in own)
-                elif self.is_fragment:
-                    statement.on_topic = not around.isdisjoint(
-                        ("THREAT", "MODEL", "MASKING", "FOOL", "LEARNING", "ATTACKED")
-                    )
-                else:
-                    statement.on_topic = "FIELD" in around
+                statement.on_topic = self._is_about_attacks(statement, around)
+
+    def _is_about_attacks(self, statement: Statement, around: set[str]) -> bool:
+        """The document sets the topic. Where it touches on the field only in passing, the paragraph does."""
+        if "MACHINE" not in self.concepts and ("ELSEWHERE" in self.concepts or not self.is_fragment):
+            return False
+        if statement.has("FIELD"):
+            return True
+        if self.is_in_the_field:
+            return not statement.has("ELSEWHERE") or statement.has("LEARNING")
+        if "FIELD" in around:
+            return True
+        if "ELSEWHERE" in around:
+            return statement.has("FOOL") and statement.has("LEARNING")
+        return self.is_fragment and not around.isdisjoint(HINTS_OF_THE_FIELD)
 
 
 def _paragraph(block: Block, section: int) -> Paragraph:
@@ -138,7 +155,7 @@ def _paragraph(block: Block, section: int) -> Paragraph:
     )
     for statement in paragraph.statements:
         statement.paragraph = paragraph
-        paragraph.concepts.update(statement.concepts)
+        paragraph.concepts |= statement.present
     return paragraph
 
 

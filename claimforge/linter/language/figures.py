@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
+from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import COUNT, DECIMAL, Number, parse
 from claimforge.linter.language.scope import Mention
 
@@ -20,30 +21,29 @@ OF_WHICH = (  # "Of 200 images, 143 survive"
 SLASHED = (
     r"(?<![\w./])(?P<top>\d[\d,]{0,8}) ?/ ?(?!25[56]\b)(?P<bottom>[1-9]\d{0,5}(?:,\d{3})?)(?![\w/]|\.\d| ?%)"
 )
-FIGURE = re.compile(
+FIGURE = Lazy(
     rf"(?i)^{OF_WHICH}|{COUNT_OF}|{SLASHED}"
     rf"|(?<![\w.])(?P<percent>{DECIMAL})(?: ?(?:±|\+/-) ?[\d.]{{1,6}})?\)? ?(?:%|per ?cent\b(?!age|ile))"
     r"|\b(?P<fraction>half|(?:a|one|two|three)[- ](?:third|quarter|fifth)s?)(?= of)"
     r"|(?<![\w.,/±])(?:(?P<share>0?\.\d{1,6}|1\.0{1,4})|(?P<bare>\d{1,2}\.\d{1,2}))(?![\w/]|\.\d| ?%)"
 )
-HEDGE = re.compile(
+HEDGE = Lazy(
     r"(?i)(?:(?P<below>under|below|less than|at most|no more than|up to|<|≤)"
     r"|(?P<above>(?<!no )more than|over|above|at least|exceed\w{0,3}|>|≥)"
     r"|(?P<about>about|around|roughly|nearly|almost|approximately|close to|some|~|≈)) ?$"
 )
-LEVEL = re.compile(
+LEVEL = Lazy(
     r"(?i) (?:(?:exact|binomial|bootstrap|wilson|two-sided) )?(?:confidence|interval|ci\b|clopper|upper|lower bound)"
 )
 FRACTIONS = {"half": 2, "third": 3, "quarter": 4, "fifth": 5}
 SMALLEST_SAMPLE = 10  # "2 of 3" counts models or attacks, not inputs
 
 
-@dataclass(frozen=True)
-class Figure:
-    """`percent` is on the scale 0 to 100 however it was written. `count` is (k, n) for "k of n"."""
+class Figure(NamedTuple):
+    """`percent` is on the scale 0 to 100 however it was written. `tally` is (k, n) for "k of n"."""
 
     percent: Number
-    count: tuple[int, int] | None = None
+    tally: tuple[int, int] | None = None
     form: str = "percent"  # a group of FIGURE
     hedge: str | None = None  # a group of HEDGE
 
@@ -51,17 +51,17 @@ class Figure:
 def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
     """Those that `scope` has not already explained as a bound, a range or the like."""
     settings = {number.start for mention in scope if mention.part != "sample" for number in mention.numbers}
-    for match in FIGURE.finditer(string):
+    for match in FIGURE.all(string):
         form = match.lastgroup or ""
         start = match.start("some") if form == "some" else match.start()
         if start in settings or match.start(form) in settings or LEVEL.match(string, match.end()):
             continue
-        hedge = HEDGE.search(string[max(0, start - 16) : start])
+        hedge = HEDGE.compiled.search(string[max(0, start - 16) : start])
         count = _count(match)
         if count is None or (count[1] >= SMALLEST_SAMPLE and (form != "bottom" or count[0] <= count[1])):
             value, slack = (100 * count[0] / count[1], 0.0) if count else _share(form, match[form].lower())
             yield Figure(
-                Number(value, slack, start, match.end()), count, form, hedge and hedge.lastgroup or None
+                Number(value, slack, start, match.end()), count, form, (hedge and hedge.lastgroup) or None
             )
 
 

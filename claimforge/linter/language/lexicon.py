@@ -7,12 +7,10 @@ A concept is a TOML key. Its phrases are separated by commas. In a phrase, `a/b`
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
-from itertools import product
+from collections.abc import Iterable
+from functools import cache, cached_property
 from pathlib import Path
 
-Phrase = tuple[str, ...]
 Range = tuple[int, int]  # of words, the end excluded
 
 SHORT_VOWEL = re.compile(r"[^aeiou][aeiou][bdglmnprt]$")
@@ -32,41 +30,51 @@ def _inflections(word: str) -> list[str]:
     return forms
 
 
-def _phrases(entry: str) -> Iterator[Phrase]:
-    return product(
-        *([form for word in slot.split("/") for form in _inflections(word)] for slot in entry.split())
-    )
+class Node:
+    """The phrases that start with some words. Most are never met, so a node is unfolded when it first is."""
+
+    def __init__(self) -> None:
+        self.pending: list[tuple[list[str], list[str]]] = []  # concepts, and the rest of their phrase
+        self.concepts: set[str] = set()
+
+    @cached_property
+    def following(self) -> dict[str, "Node"]:
+        nodes: dict[str, Node] = defaultdict(Node)
+        for concepts, (slot, *rest) in self.pending:
+            for form in (form for word in slot.split("/") for form in _inflections(word)):
+                if rest:
+                    nodes[form].pending.append((concepts, rest))
+                else:
+                    nodes[form].concepts.update(concepts)
+        return nodes
 
 
 @cache
-def _table() -> tuple[dict[Phrase, set[str]], set[Phrase]]:
-    concepts: dict[Phrase, set[str]] = defaultdict(set)
+def _tree() -> Node:
+    root = Node()
     for path in (Path(__file__).parent / "words").glob("*.toml"):
-        for concept, entries in tomllib.loads(path.read_text(encoding="utf-8")).items():
-            for entry in filter(str.strip, entries.split(",")):
-                for phrase in _phrases(entry):
-                    concepts[phrase].update(concept.split("-"))
-    return dict(concepts), {phrase[:length] for phrase in concepts for length in range(1, len(phrase))}
+        for key, entries in tomllib.loads(path.read_text(encoding="utf-8")).items():
+            root.pending += [(key.split("-"), entry.split()) for entry in entries.split(",")]
+    return root
 
 
 def tag(words: list[str]) -> dict[str, list[Range]]:
     """Where each concept occurs, in order. Every word is also a concept of its own."""
-    concepts, prefixes = _table()
+    first_words, count = _tree().following, len(words)
     found: dict[str, list[Range]] = {}
     hidden_until = 0
     for start, word in enumerate(words):
         if start < hidden_until:
             continue
-        here, phrase = [({word}, start + 1)], tuple(words[start : start + 1])
-        while True:
-            if names := concepts.get(phrase):
-                if "IDIOM" in names:
-                    here, hidden_until = [], start + len(phrase)
-                here.append((names, start + len(phrase)))
-            if phrase not in prefixes or start + len(phrase) == len(words):
-                break
-            phrase = (*phrase, words[start + len(phrase)])
-        for names, end in here:
+        node, end = first_words.get(word), start + 1
+        here: list[tuple[Iterable[str], Range]] = [((word,), (start, end))]
+        while node:
+            if "IDIOM" in node.concepts:
+                here, hidden_until = [], end
+            here.append((node.concepts, (start, end)))
+            node = node.following.get(words[end]) if node.pending and end < count else None
+            end += 1
+        for names, place in here:
             for name in names:
-                found.setdefault(name, []).append((start, end))
+                found.setdefault(name, []).append(place)
     return found

@@ -1,27 +1,29 @@
 """Numbers as people write them, with the precision at which they were written."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
 TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-WORDS = {word: value for value, word in enumerate(UNITS.split())} | {"single": 1, "a": 1}
+WORDS = {word: value for value, word in enumerate(UNITS.split())} | {"single": 1}
 WORDS |= {word: 10 * value for value, word in enumerate(TENS.split(), 2)}
-SCALES = {"hundred": 100, "thousand": 1000, "k": 1000}
+SCALES = {"hundred": 100, "thousand": 1000}
+SPELLED_WORDS = frozenset((*WORDS, *SCALES))
 
 DECIMAL = r"(?:[1-9]\d{0,2}(?:[,\u202f\u2009]\d{3}){1,3}(?!\d)|\d{1,12}(?:\.\d{1,17})?|\.\d{1,17})"
 VALUE = rf"(?<![\d.])(?>{DECIMAL}(?:e-?\d{{1,2}})?(?: ?/ ?\d{{1,5}}(?:\.0)?)?)"
-SPELLED = rf"(?:(?:{'|'.join(WORDS).removesuffix('|a')})\b(?:-(?:{UNITS.replace(' ', '|')})\b)?)".replace(
-    "|a|", "|"
+SPELLED = rf"(?:{'|'.join(WORDS)}|a(?= hundred| thousand))(?:(?<=ty)-[a-z]{{3,5}})??(?: hundred| thousand)?"
+COUNT = (
+    r"(?<![\w.,/])(?<![a-z]-)"
+    rf"(?:[1-9]\d{{0,2}}(?:[,\u202f\u2009]\d{{3}}| 000){{1,2}}|\d{{1,9}}k?|{SPELLED})(?!\w|[.,/]\d)"
 )
-COUNT = rf"(?<![\w.,/])(?<![a-z]-)(?:[1-9]\d{{0,2}}(?:[, \u202f\u2009]\d{{3}}){{1,2}}|\d{{1,9}}k?|(?:{SPELLED}|a(?= hundred| thousand))(?: hundred| thousand)?)(?!\w|[.,/]\d)"
 NUMBER = re.compile(
-    rf"(?P<top>[1-9]\d{{0,2}} 000|{DECIMAL})(?:e(?P<power>-?\d{{1,2}}))?(?P<k>k)?(?: ?/ ?(?P<bottom>\d{{1,5}})(?:\.0)?)?"
+    rf"(?P<top>[1-9]\d{{0,2}} 000|{DECIMAL})(?:e(?P<power>-?\d{{1,2}}))?(?P<k>k)?"
+    r"(?:(?: ?/ ?| out of )(?P<bottom>\d{1,5})(?:\.0)?)?"
 )
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(NamedTuple):
     value: float
     slack: float  # half a unit of the last digit written; 0 for a fraction or a word
     start: int
@@ -57,5 +59,5 @@ def parse(written: str, offset: int = 0, *, signed: bool = False) -> tuple[Numbe
 def _spelled(written: str) -> float:
     total = 0
     for word in re.split("[- ]", written):
-        total = total * SCALES[word] if word in SCALES else total + WORDS.get(word, 0)
+        total = total * SCALES[word] if word in SCALES else total + WORDS.get(word, int(word == "a"))
     return total

@@ -5,15 +5,14 @@ Parts are separated by spaces: `A|b` is a concept or a word, `?A` may be absent,
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from claimforge.linter.language.sentences import Sentence
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     start: int
     end: int
     used: frozenset[int]  # the words that the pattern named, as against those that it skipped
@@ -21,14 +20,19 @@ class Match:
 
 class Patterns:
     def __init__(self, *patterns: str) -> None:
-        self._patterns = [pattern.split() for pattern in patterns]
-        self._needs = [[set(p.split("|")) for p in parts if p[0] not in "?!~$"] for parts in self._patterns]
+        self._written = patterns
+
+    @cached_property
+    def _patterns(self) -> list[tuple[list[str], list[set[str]]]]:
+        """The parts of each, and the concepts that it needs. The last is usually the rarest, so comes first."""
+        split = map(str.split, self._written)
+        return [(parts, [set(p.split("|")) for p in parts[::-1] if p[0] not in "?!~$"]) for parts in split]
 
     def search(self, sentence: "Sentence", start: int = 0, end: int = 10_000) -> Iterator[Match]:
         """The shortest match from each word in the range, pattern by pattern."""
-        present = sentence.concepts.keys()
-        for parts, needs in zip(self._patterns, self._needs, strict=True):
-            if any(map(present.isdisjoint, needs)):
+        lacks = sentence.present.isdisjoint
+        for parts, needs in self._patterns:
+            if lacks(needs[0]) or lacks(needs[-1]) or any(map(lacks, needs)):
                 continue
             for first, last in sentence.find(parts[0], start, end):
                 if (used := _follow(sentence, parts[1:], last, 0, set())) is not None:

@@ -7,9 +7,10 @@ from typing import Literal
 from claimforge.linter.document import Span
 from claimforge.linter.language.draft import Paragraph, Statement
 from claimforge.linter.language.figures import Figure, figures
+from claimforge.linter.language.notation import Part
 from claimforge.linter.language.numbers import Number
 from claimforge.linter.language.patterns import Match, Patterns
-from claimforge.linter.language.scope import Mention, Part
+from claimforge.linter.language.scope import Mention
 from claimforge.linter.language.stance import is_attributed, is_supposed
 
 Metric = Literal["accuracy", "success", "error", "detection"]
@@ -53,13 +54,14 @@ class Result:
 
     @property
     def count(self) -> tuple[int, int] | None:
-        return self.figure.count
+        return self.figure.tally
 
     def given(self, part: Part) -> list[Mention]:
         return [mention for mention in self.mentions if mention.part == part]
 
 
-def results(statement: Statement, scope: list[Mention]) -> list[Result]:
+def results(statement: Statement) -> list[Result]:
+    scope = statement.scope
     written = list(figures(statement.string, scope))
     places = [(statement.word_at(f.percent.start), statement.word_at(f.percent.end)) for f in written]
     edges = [(0, 0), *places, (len(statement.words), 0)]
@@ -108,7 +110,7 @@ class _Window:
 
 def _result(window: _Window, figure: Figure, previous: Result | None, *, bounded: bool) -> Result | None:
     statement = window.statement
-    restates = previous is not None and previous.count is not None and not figure.count
+    restates = previous is not None and previous.count is not None and not figure.tally
     restates = restates and statement.has("(", window.start - 1, window.start)
     cue = None if restates else window.nearest(*METRICS, "INCIDENTAL")
     if cue == "INCIDENTAL" or window.follows(DIFFERENCE) or window.precedes("RELATIVE"):

@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar
 
 from claimforge.linter.document import Span, Text
@@ -22,24 +22,24 @@ SHORT_LINE = 45  # no editor wraps this early, so the line was ended on purpose
 MAX_SENTENCE = 1200  # longer runs are cut at a space, which keeps every later step linear
 
 WORD = re.compile(
-    r"(?P<cite>\[cite\]|\[(?!0)\d{1,3}(?:[,–-] ?\d{1,3}){0,9}\]|\[@[^\]]{1,200}\]|\bet al\b\.?"
+    r"(?!et al|[Cc]annot)[A-Za-z]++(?![\w'’/:-]|\.\w)"  # most words are this simple
+    r"|(?P<cite>\[cite\]|\[(?!0)\d{1,3}(?:[,–-] ?\d{1,3}){0,9}\]|\[@[^\]]{1,200}\]|\bet al\b\.?"
     r"|\([A-Z][^()\d]{2,80}(?:19|20)\d\d[a-z]?[);]|(?<=[a-z] )\((?:19|20)\d\d[a-z]?\))"
     r"|(?P<address>\b(?:https?://|www\.)\S+|\b\w[\w/-]{0,80}\.(?:py|md|pth?|txt|json|csv|sh|ipynb|ya?ml)\b)"
     r"|(?P<number>\d+(?:[.,]\d+)*)"
     r"|(?i:\b(?:can(?=not\b)|[a-z]{2,6}(?=n['’]t\b)))|(?i:n['’]t\b)|(?<=\w)['’](?:s|re|ve|ll|d|m)\b"
     r"|[^\W\d_]\w*|(?<=\s)[-–](?=\s)|[^\s\-‐‑–_*]"
 )
-SPELLED_OUT = {
-    "n't": "not",
-    "ca": "can",
-    "wo": "will",
-    "'re": "are",
-    "'ve": "have",
-    "'ll": "will",
-    "'d": "would",
-}
-SPELLED_OUT |= {"-": "—", "–": "—", "cite": "[cite]", "number": "#", "address": "@"}
+MARKS = {"cite": "[cite]", "number": "#", "address": "@"}
+CONTRACTIONS = {"n't": "not", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would", "'s": "'s"}
+SPELLED_OUT = {"ca": "can", "wo": "will", "-": "—", "–": "—", **CONTRACTIONS}
+SPELLED_OUT |= {short.replace("'", "’"): word for short, word in CONTRACTIONS.items()}
 QUOTATION = re.compile(r"“[^“”]*”|\"[^\"]*\"|`[^`]*[`']|«[^«»]*»|(?<!\w)['‘][^'‘’]{4,}['’](?!\w)")
+
+
+@cache
+def _names(concepts: str) -> frozenset[str]:
+    return frozenset(concepts.split("|"))
 
 
 class Sentence:
@@ -51,12 +51,10 @@ class Sentence:
         found = list(WORD.finditer(self.string))
         self.offsets = [match.start() for match in found]
         self.ends = [match.end() for match in found]
-        words = [match.lastgroup or match[0].lower().replace("’", "'") for match in found]
-        self.words = [
-            SPELLED_OUT.get(word, word) if match.lastgroup or len(word) < 4 else word
-            for word, match in zip(words, found, strict=True)
-        ]
+        words = [MARKS[match.lastgroup] if match.lastgroup else match[0].lower() for match in found]
+        self.words = list(map(SPELLED_OUT.get, words, words))
         self.concepts = tag(self.words)
+        self.present = frozenset(self.concepts)
 
     def span(self, start: int = 0, end: int | None = None) -> Span:
         """Where these characters of the sentence stand in the source."""
@@ -70,13 +68,17 @@ class Sentence:
 
     def find(self, concepts: str, start: int = 0, end: int = MAX_SENTENCE) -> list[Range]:
         """The occurrences of `A|B` that start in this range of words."""
-        found = [
-            at for name in concepts.split("|") for at in self.concepts.get(name, ()) if start <= at[0] < end
-        ]
-        return sorted(found) if len(found) > 1 else found
+        names = self.present.intersection(_names(concepts))
+        return (
+            sorted([at for name in names for at in self.concepts[name] if start <= at[0] < end])
+            if names
+            else []
+        )
 
     def has(self, concepts: str, start: int = 0, end: int = MAX_SENTENCE) -> bool:
-        return bool(self.find(concepts, start, end))
+        if self.present.isdisjoint(_names(concepts)):
+            return False
+        return (start, end) == (0, MAX_SENTENCE) or bool(self.find(concepts, start, end))
 
     def clause(self, word: int) -> Range:
         return _around(self._clause_starts, word)

@@ -1,10 +1,10 @@
 """Whether the authors assert a phrase in their own voice, or deny, wish, define, quote or attribute it."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal
 
 from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.patterns import Match, Patterns
 
 Stance = Literal["asserted", "softened", "denied", "supposed", "defined", "quoted", "attributed"]
@@ -27,7 +27,7 @@ GLOSS = Patterns("robust|secure|resistant|robustness ?MODEL :|— !#|achieved|so
 PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
 )
-REFERENCE = re.compile(
+REFERENCE = Lazy(
     r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:[,.]| and| et)).{10,400}?\b(?:19|20)\d\d\b"
 )
 NEGATION_REACH = 7

@@ -7,23 +7,24 @@ from functools import cached_property, lru_cache
 from claimforge.linter.document import Source, Text
 from claimforge.linter.language.draft import Paragraph
 from claimforge.linter.language.figures import Figure
+from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import DECIMAL, Number, parse
 from claimforge.linter.language.results import METRICS, Metric, Result
 from claimforge.linter.language.scope import Mention, mentions
 from claimforge.linter.language.sentences import Sentence
 
-CELL = re.compile(
+CELL = Lazy(
     r"[\s~≈*`]{0,9}(?:(?P<count>\d{1,7}) ?(?:/|of) ?(?P<total>(?!25[56]\b)[1-9][\d,]{1,8})"
     rf"|(?P<value>{DECIMAL}) ?(?P<sign>%)?)"
     r"[\s+*†‡`]{0,9}(?:± ?[\d.]{1,6} ?%?|\([^()]{1,30}\))?"
 )
-SETTING = re.compile(
+SETTING = Lazy(
     r"(?i)\W{0,3}(?:(?:attack|perturbation|test|eval\w{0,6}|pgd|max|l\S{1,3}|ℓ\S)\W{1,3})?"
     r"(?:[εϵαn#]|eps(?:ilon)?|budget|radius|bound|norm|steps?|step size|iter\w{0,7}|restarts|queries|alpha"
     r"|images|samples?|examples|inputs|rows|sample size|input range|range|seed|year|rank|no|id|run)"
     r"\W{0,3}(?:\([^()]{0,40}\)|/ ?255)?\W{0,3}"
 )
-NO_ATTACK = re.compile(r"(?i)(?:none|standard|std\.?|test acc\w{0,5}\.?) ?(?:\(%\))?")
+NO_ATTACK = Lazy(r"(?i)(?:none|standard|std\.?|test acc\w{0,5}\.?) ?(?:\(%\))?")
 MAX_LABEL = 300  # characters
 MAX_LABELS = 12  # of a row
 MAX_HEADERS = 4

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from claimforge.claims.wording import NORMS, eps_text, listed, number, percent
 from claimforge.linter.language.attacks import ARCHITECTURE
+from claimforge.linter.language.notation import Part
 from claimforge.linter.language.numbers import Number, parse
 from claimforge.linter.language.results import Result
-from claimforge.linter.language.scope import Mention, Part
+from claimforge.linter.language.scope import Mention
 from claimforge.linter.matching.facts import Facts, Outcome
 
 Disagreement = tuple[str, str]  # the part, and how it differs
@@ -173,10 +174,8 @@ def same_eps(written: Number, eps: float) -> bool:
     if written.slack:
         return written.agrees(eps) and math.isclose(written.value, eps, rel_tol=EPS_TOLERANCE)
     return (
-        recorded.agrees(written.value)
-        and math.isclose(written.value, eps, rel_tol=0.02)
-        or math.isclose(written.value, eps, rel_tol=1e-5)
-    )
+        recorded.agrees(written.value) and math.isclose(written.value, eps, rel_tol=0.02)
+    ) or math.isclose(written.value, eps, rel_tol=1e-5)
 
 
 def _threat(claimed: Claimed, facts: Facts, outcome: Outcome) -> Iterator[Disagreement]:
@@ -210,7 +209,7 @@ def _model(claimed: Claimed, facts: Facts) -> Iterator[Disagreement]:
             wrapped[2][: len(facts.sha256)]
         ):
             yield _differs("model", f"{wrapped[1]} ({wrapped[2]}…)", f"{facts.model} ({facts.sha256[:6]}…)")
-    elif ARCHITECTURE.search(facts.model) and (named := ARCHITECTURE.findall(claimed.text)):
+    elif ARCHITECTURE.all(facts.model) and (named := [match[0] for match in ARCHITECTURE.all(claimed.text)]):
         if not any(plain(name) in plain(facts.model) for name in named):
             yield _differs("model", named[0], facts.model)
 

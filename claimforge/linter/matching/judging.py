@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from claimforge.claims.wording import percent
-from claimforge.linter.diagnostic import Fix, Severity
+from claimforge.linter.diagnostic import Severity
 from claimforge.linter.document import Source, Text
 from claimforge.linter.language.draft import Paragraph, Statement
+from claimforge.linter.language.notation import Part
 from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.results import Result
-from claimforge.linter.language.scope import Mention, Part
+from claimforge.linter.language.scope import Mention
 from claimforge.linter.language.sentences import Sentence, split
 from claimforge.linter.matching.comparing import Claimed, Disagreement, disagreements, plain
-from claimforge.linter.matching.facts import Facts, Outcome
+from claimforge.linter.matching.facts import Facts, Outcome, from_macros
 from claimforge.linter.matching.ownership import belongs_elsewhere, is_refuted, names_model
+from claimforge.linter.matching.rewriting import rewrite
 from claimforge.linter.rules import evidence as rules
 from claimforge.linter.rules.rule import Flag, Rule
 
@@ -46,6 +48,11 @@ class Match:
 
 class Judge:
     def __init__(self, reading: Reading, bundles: list[Facts]) -> None:
+        # A draft's own exported macros stand in for bundles that were not given, and never for one that was.
+        exported = [
+            facts for index, facts in from_macros(reading.document.macros).items() if index >= len(bundles)
+        ]
+        bundles = [*bundles, *exported]
         self.reading, self.bundles = reading, bundles
         texts = [Text(Source("", words), words) for facts in bundles for words in facts.own_words]
         self._own_words = {plain(sentence.string) for text in texts for sentence in split(text, Sentence)}
@@ -107,7 +114,7 @@ class Judge:
         """For each part: what the paragraph says apart from its results, or else what the document says."""
         if paragraph not in self._settings:
             setup = [s for s in paragraph.statements if s not in self._with_results]
-            near = _by_part([mention for s in setup for mention in self.reading.scope_of.get(s, [])])
+            near = _by_part([mention for s in setup for mention in s.scope])
             self._settings[paragraph] = self._document_setting | near
         return self._settings[paragraph]
 
@@ -118,8 +125,9 @@ class Judge:
     @cached_property
     def _document_setting(self) -> dict[Part, list[Mention]]:
         """A sentence with a result speaks for that result only, and one about others' work for theirs."""
-        scoped = self.reading.scope_of.items()
-        apart = {id(m) for s, found in scoped if s in self._with_results or s.frame for m in found}
+        apart = {
+            id(m) for s in self.reading.statements if s in self._with_results or s.frame for m in s.scope
+        }
         return _by_part([mention for mention in self.reading.scope if id(mention) not in apart])
 
     def _judge(self, match: Match, together: list[Match]) -> Found | None:
@@ -129,7 +137,12 @@ class Judge:
         said = "; ".join(text for _, text in match.differences)
 
         def flag(rule: Rule, message: str, severity: Severity = "error") -> Found:
-            fix = _fix(match, together) if severity == "error" and rule is not rules.UNSUPPORTED else None
+            certain = severity == "error" and rule is not rules.UNSUPPORTED and not match.ambiguous
+            fix = (
+                rewrite([other.result for other in together], facts.claim)
+                if certain and facts.claim
+                else None
+            )
             return rule, Flag(result.span, message, severity, facts.claim, fix, result.statement)
 
         if not result.attacked:
@@ -206,18 +219,3 @@ def _by_part(scope: list[Mention]) -> dict[Part, list[Mention]]:
         if not mention.implied and len(distinct[mention.part]) < MAX_ALTERNATIVES:
             distinct[mention.part][mention.name, *(number.value for number in mention.numbers)] = mention
     return {part: list(found.values()) for part, found in distinct.items() if found}
-
-
-def _fix(match: Match, together: list[Match]) -> Fix | None:
-    """The claim in place of the sentence, when the sentence says nothing else that would be lost."""
-    statement, claim = match.result.statement, match.facts.claim
-    if statement is None or claim is None or match.ambiguous or match.result.paragraph.block.kind == "table":
-        return None
-    attacked = [other.result for other in together if other.result.attacked]
-    one_result = len(attacked) == 1 or (
-        len(attacked) == 2 and bool(attacked[0].count) != bool(attacked[1].count)
-    )
-    whole = statement.string[0].isupper() or statement.string[0].isdigit()
-    if not (one_result and whole) or statement.has("[cite]|§|BASELINE|than|CONTRAST|CONCESSION"):
-        return None
-    return Fix(statement.span(), claim)

@@ -1,4 +1,4 @@
-"""Opens what the user gave as evidence."""
+"""Opens what the user gave as evidence. The imports wait until there is some: pydantic alone takes 0.2 s."""
 
 import os
 from collections.abc import Iterable
@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from claimforge.errors import InputError
-from claimforge.linter.matching.facts import Facts, from_evidence, from_macros
 from claimforge.linter.readers import read_file
 
 if TYPE_CHECKING:
     from claimforge.evidence.bundle import BundleLike
+    from claimforge.linter.matching.facts import Facts
 
 MAX_MACRO_SETS = 26  # one for each letter
 
@@ -20,13 +20,8 @@ MAX_MACRO_SETS = 26  # one for each letter
 class Shelf:
     """The bundles at hand, and the LaTeX macros that they would export."""
 
-    facts: list[Facts] = field(default_factory=list)
+    facts: "list[Facts]" = field(default_factory=list)
     macros: dict[str, str] = field(default_factory=dict)
-
-    def with_exports(self, macros: dict[str, str]) -> list[Facts]:
-        """A draft's own exported macros stand in for bundles that were not given, and never for one that was."""
-        exported = from_macros(macros).items() if self.facts else ()
-        return [*self.facts, *(facts for index, facts in exported if index >= len(self.facts))]
 
 
 def load_evidence(sources: "Iterable[BundleLike] | BundleLike") -> Shelf:
@@ -41,6 +36,8 @@ def load_evidence(sources: "Iterable[BundleLike] | BundleLike") -> Shelf:
 
 
 def _add_macros(shelf: Shelf, path: Path) -> None:
+    from claimforge.linter.matching.facts import from_macros
+
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     macros = read_file(path).macros
@@ -51,8 +48,9 @@ def _add_macros(shelf: Shelf, path: Path) -> None:
 
 
 def _add_bundle(shelf: Shelf, source: "BundleLike") -> None:
-    from claimforge.claims.macros import macros  # these two load pydantic, which doubles the start-up time
+    from claimforge.claims.macros import macros
     from claimforge.evidence.bundle import open_bundle
+    from claimforge.linter.matching.facts import from_evidence
 
     evidence = open_bundle(source).evidence
     if len(shelf.facts) < MAX_MACRO_SETS:

@@ -22,9 +22,7 @@ REPORTED = "reported|reports|suggested|gave|showed|left|found|said|measured|alon
 def names_model(result: Result, facts: Facts) -> bool:
     name = plain(facts.model)
     text = (
-        result.statement.string
-        if result.statement and not ARCHITECTURE.search(result.label)
-        else result.label
+        result.statement.string if result.statement and not ARCHITECTURE.all(result.label) else result.label
     )
     longer = re.compile(rf"{re.escape(name)}(?!\d)")
     return len(name) > 2 and name not in GENERIC_NAMES and bool(longer.search(plain(text)))
@@ -47,13 +45,11 @@ def belongs_elsewhere(
     statement = result.statement
     if statement.has("BASELINE", 0, 4) and not statement.has("SELF"):
         return True
-    unattacked = ATTACK.sub("", result.label)
-    other_architecture = ARCHITECTURE.search(unattacked) and all(
-        ARCHITECTURE.search(f.model) for f in bundles
-    )
+    unattacked = ATTACK.compiled.sub("", result.label)
+    other_architecture = ARCHITECTURE.all(unattacked) and all(ARCHITECTURE.all(f.model) for f in bundles)
     compared = beside_ours or statement.has("comparison|compared|reference|contrast|leaderboard|published")
     return bool(other_architecture and "sha256" not in statement.string) or (
-        compared and bool(NAME.search(unattacked) or ARCHITECTURE.search(unattacked))
+        compared and bool(NAME.search(unattacked) or ARCHITECTURE.all(unattacked))
     )
 
 

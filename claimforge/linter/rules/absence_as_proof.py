@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
 from claimforge.linter.language.assertions import MEASURED, safety_claims
 from claimforge.linter.language.draft import Statement
@@ -39,6 +40,7 @@ MODEL_FAILED = Patterns("MODEL ?NEG failed|fails|DETECTION|RESIST")
 SHORT = 14  # words. So short a sentence after a failed search needs no "therefore".
 
 
+@lru_cache(maxsize=8)  # each statement is asked about again by the two after it
 def _search_failed(statement: Statement) -> bool:
     zeros = (match for match in NO_SUCCESS.search(statement) if _is_zero(statement, match))
     reports = statement.has(

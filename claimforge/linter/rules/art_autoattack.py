@@ -1,23 +1,25 @@
-import re
 from collections.abc import Iterator
 
+from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.reading import Reading
 from claimforge.linter.rules.rule import Flag, Rule
 
-ART = re.compile(r"\bART\b|(?i:adversarial[- ]robustness[- ]toolbox)|\bart\.attacks")
-IMPORTED = re.compile(r"art\.attacks\.evasion(?:\.auto_attack)?(?:\.| import [^\n]{0,200})AutoAttack")
-DISTINGUISHED = re.compile(
+ART = Lazy(r"\bART\b|(?i:adversarial[- ]robustness[- ]toolbox)|\bart\.attacks")
+IMPORTED = Lazy(
+    r"art\.attacks\.evasion(?:\.auto_attack)?(?:\.| import [^\n]{0,200})AutoAttack", "art.attacks"
+)
+DISTINGUISHED = Lazy(
     r"(?i)deepfool|fra31|\bdiffer|not the (?:same|standard|original|reference|official)|\bunlike|not comparable"
     r"|(?:official|original|reference) (?:implementation|package|code)|\bno FAB|without FAB"
 )
 
 
 def check(reading: Reading) -> Iterator[Flag]:
-    imported = any(IMPORTED.search(block.text.string) for block in reading.document.blocks)
+    imported = any(IMPORTED.all(block.text.string) for block in reading.document.blocks)
     for statement in reading.on_topic:
         for start, end in statement.find("autoattack")[:1]:
-            from_art = imported or ART.search(statement.string)
-            if from_art and not any(DISTINGUISHED.search(near.string) for near in statement.nearby):
+            from_art = imported or ART.compiled.search(statement.string)
+            if from_art and not any(DISTINGUISHED.compiled.search(near.string) for near in statement.nearby):
                 standard = statement.has("standard|official|robustbench|leaderboard|[cite]|croce|comparable")
                 message = "ART's AutoAttack is not the standard ensemble of that name"
                 yield Flag(

@@ -1,7 +1,7 @@
-import re
 from collections.abc import Iterator
 
 from claimforge.linter.language.draft import Statement
+from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.patterns import Match, Patterns
 from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.stance import stance
@@ -34,31 +34,26 @@ COUNTED = Patterns(
 DENIAL = Patterns(
     "not|never|neither|no|nothing ~3 WORTH|EPISTEMIC|fragile|fragility|measurement", "WORTH nothing"
 )
-EXPLAINED = "undefined|placeholder|meaningless|uninformative|sentinel|default|ambiguous|artefact|artifact"
-ZERO = re.compile(r"(?<![\d.,/\[(])0(?:\.0+)?(?![\d/,%]|\.\d| ?%| of| out| succ)|\bzero\b(?! succ)")
+
+ZERO = Lazy(r"(?<![\d.,/\[(])0(?:\.0+)?(?![\d/,%]|\.\d| ?%| of| out| succ)|\bzero\b(?! succ)")
 NUMBER_REACH = 12
 
 
-def _has_value(reading: Reading, statement: Statement, match: Match) -> bool:
-    settings = {
-        n.start
-        for m in reading.scope_of.get(statement, [])
-        if m.part not in ("bound", "queries")
-        for n in m.numbers
-    }
+def _has_value(statement: Statement, match: Match) -> bool:
+    settings = {n.start for m in statement.scope if m.part not in ("bound", "queries") for n in m.numbers}
     near = statement.find("#|zero", match.start - 3, match.end + NUMBER_REACH)
     return any(
         statement.offsets[at] not in settings and not statement.has("%", end, end + 1) for at, end in near
     )
 
 
-def _problem(reading: Reading, statement: Statement, match: Match) -> str | None:
+def _problem(statement: Statement, match: Match) -> str | None:
     nearby = statement.nearby
-    if not _has_value(reading, statement, match) or any(near.has(EXPLAINED) for near in nearby):
+    if not _has_value(statement, match) or any(near.has("EXPLAINED") for near in nearby):
         return None
     if not statement.has("NEEDED|THREAT|distortion|robustness|empirical_robustness"):
         return None
-    if ZERO.search(statement.string, statement.offsets[max(0, match.start - 2)]):
+    if ZERO.compiled.search(statement.string, statement.offsets[max(0, match.start - 2)]):
         if DENIAL.occurs(statement):
             return None
         return (
@@ -69,15 +64,18 @@ def _problem(reading: Reading, statement: Statement, match: Match) -> str | None
     return "this mean is over the successful attacks, but their number is not given"
 
 
+def _is_reported(statement: Statement, match: Match) -> bool:
+    in_code = statement.has("`", match.start - 1, match.start) and statement.has(
+        "`", match.end, match.end + 1
+    )
+    return in_code or stance(statement, match) in ("asserted", "softened")
+
+
 def check(reading: Reading) -> Iterator[Flag]:
     for statement in reading.on_topic:
         for match in MEANS.search(statement):
-            is_name = statement.has("`", match.start - 1, match.start) and statement.has(
-                "`", match.end, match.end + 1
-            )
-            reported = is_name or stance(statement, match) in ("asserted", "softened")
-            if reported and (problem := _problem(reading, statement, match)):
-                yield Flag(statement.word_span(match.start, match.end), problem)
+            if (problem := _problem(statement, match)) and _is_reported(statement, match):
+                yield Flag(statement.word_span(match.start, match.end), problem, statement=statement)
                 break
 
 

@@ -21,34 +21,37 @@ def _first_results(reading: Reading) -> list[Result]:
     return list(first.values())
 
 
-def _essentials(reading: Reading) -> list[str]:
-    given = reading.parts | ({"norm"} if "implied norm" in reading.parts else set())
-    return [part for part in ("attack", "bound", "norm") if part not in given]
+def _lacking(reading: Reading, result: Result, wanted: tuple[str, ...]) -> list[str]:
+    return [part for part in wanted if part not in reading.parts_for(result)]
+
+
+def _essentials_lacking(reading: Reading, result: Result) -> list[str]:
+    """In a full document FGSM or 8/255 implies the norm. Out of context, only words such as "per pixel" do."""
+    lacking = _lacking(reading, result, ("attack", "bound", "norm"))
+    implied = ("norm in words" if reading.is_fragment else "implied norm") in reading.parts
+    return [part for part in lacking if not (part == "norm" and implied)]
 
 
 def check_missing(reading: Reading) -> Iterator[Flag]:
-    results = _first_results(reading)
-    if not results:
-        return
-    missing = _essentials(reading)
-    if reading.is_fragment and "norm" not in reading.parts and not missing and "bound" in reading.parts:
-        missing = [] if any(m.implied and m.written for m in reading.scope) else ["norm"]
-    for result in results[: 1 if missing == ["norm"] else None] if missing else ():
-        attacks = {mention.name for mention in result.given("attack")}
-        disputable = not reading.is_fragment and (
-            missing == ["norm"] or (bool(attacks) and attacks <= MINIMUM_NORM)
-        )
-        message = f"this result has no {listed(missing).replace(' and ', ' or ')} anywhere in the document"
-        yield Flag(result.span, message, "warning" if disputable else "error")
+    for result in _first_results(reading):
+        if lacking := _essentials_lacking(reading, result):
+            attacks = {mention.name for mention in result.given("attack")}
+            needs_no_bound = bool(attacks) and attacks <= MINIMUM_NORM
+            disputable = not reading.is_fragment and (lacking == ["norm"] or needs_no_bound)
+            message = (
+                f"this result has no {listed(lacking).replace(' and ', ' or ')} anywhere in the document"
+            )
+            yield Flag(result.span, message, "warning" if disputable else "error")
+            if lacking == ["norm"]:
+                return
 
 
 def check_partial(reading: Reading) -> Iterator[Flag]:
-    results = _first_results(reading)
-    if results and not _essentials(reading):
-        missing = [part for part in ("effort", "norm", "sample", "wrapper") if part not in reading.parts]
-        if missing:
-            names = listed(missing).replace("wrapper", "wrapper (or input range)")
-            yield Flag(results[0].span, f"the document never states the {names} of its results", "warning")
+    for result in _first_results(reading)[:1]:
+        lacking = _lacking(reading, result, ("effort", "norm", "sample", "wrapper"))
+        if lacking and not _essentials_lacking(reading, result):
+            names = listed(lacking).replace("wrapper", "wrapper (or input range)")
+            yield Flag(result.span, f"the document never states the {names} of its results", "warning")
 
 
 MISSING = Rule(

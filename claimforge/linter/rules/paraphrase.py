@@ -32,10 +32,10 @@ BAD_NEWS = Patterns(
 def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple[Rule, Flag]]:
     threshold = LIKELY if reading.is_fragment else LIKELY_IN_A_DOCUMENT
     for statement in filter(_could_be_verdict, statements):
-        severity = weigh(reading, statement, _whole(statement))
-        if severity and hunch(statement) > threshold and not is_proven(reading, statement):
+        severity = hunch(statement) > threshold and weigh(reading, statement, _whole(statement))
+        if severity and not is_proven(reading, statement):
             rule = _kind(statement)
-            if rule is not comparison.RULE or not comparison.is_threat_model(reading.parts):
+            if rule is not comparison.RULE or not comparison.states_threat_model(reading):
                 message = "this reads as a verdict on the model, not as a measurement"
                 severity = severity if reading.is_fragment else "warning"
                 yield rule, Flag(statement.span(), message, severity, statement=statement)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import cleandoc
+from typing import NamedTuple
 
 from claimforge.linter.diagnostic import Fix, Severity
 from claimforge.linter.document import Span
@@ -10,8 +11,7 @@ from claimforge.linter.language.draft import Statement
 from claimforge.linter.language.reading import Reading
 
 
-@dataclass(frozen=True)
-class Flag:
+class Flag(NamedTuple):
     span: Span
     message: str
     severity: Severity = "error"

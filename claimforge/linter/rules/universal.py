@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from claimforge.linter.language.assertions import MEASURED, safety_claims
+from claimforge.linter.language.assertions import MEASURED, is_past, safety_claims
 from claimforge.linter.language.draft import Statement
 from claimforge.linter.language.patterns import Match, Patterns
 from claimforge.linter.language.reading import Reading
@@ -39,6 +39,9 @@ PROCEDURE = Patterns(
 )
 
 
+NAMES = Patterns("this|our|the|future|prior|of COPE", "SAFE ACCURACY|MODEL|ERROR", "transfer attack|attacks")
+
+
 def universals(statement: Statement) -> Iterator[Match]:
     threats = [match for match in EVERY_THREAT.search(statement) if not _is_listed(statement, match)]
     if not threats or (MEASURED.occurs(statement) and not statement.has("INFERENCE|CONCLUDE|will")):
@@ -64,20 +67,8 @@ def _is_listed(statement: Statement, match: Match) -> bool:
 
 
 def _is_predicate(statement: Statement, match: Match) -> bool:
-    word = statement.words[match.start]
-    noun = statement.has("this|our|the|future|prior|of", match.start - 1, match.start) and statement.has(
-        "COPE", match.start, match.end
-    )
-    named = statement.has("SAFE", match.start, match.end) and statement.has(
-        "ACCURACY|MODEL|ERROR", match.end, match.end + 1
-    )
-    past = word.endswith("ed") and not statement.has("is|are|be", match.start - 2, match.start)
-    return not (
-        noun
-        or named
-        or past
-        or (statement.has("attack|attacks", match.end, match.end + 1) and word == "transfer")
-    )
+    """Not part of a name ("this work", "robust accuracy", "transfer attack"), and not what happened in one run."""
+    return not NAMES.occurs(statement, match.start - 1, match.start + 1) and not is_past(statement, match)
 
 
 def check(reading: Reading) -> Iterator[Flag]:

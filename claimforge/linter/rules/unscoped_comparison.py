@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import lru_cache
 
 from claimforge.linter.language.assertions import is_threatened, names_threat
 from claimforge.linter.language.draft import Statement
@@ -74,18 +74,29 @@ def is_threat_model(given: set[str]) -> bool:
     return "bound" in given and not given.isdisjoint(("attack", "norm", "implied norm"))
 
 
+@lru_cache(maxsize=1)
+def states_threat_model(reading: Reading) -> bool:
+    """Anywhere in the document. Most do so early, which spares reading the scope of the rest."""
+    given: set[str] = set()
+    for statement in reading.statements:
+        given |= parts(statement.scope if statement.has("#") else [])
+        if is_threat_model(given):
+            return True
+    return is_threat_model(reading.parts)
+
+
 def check(reading: Reading) -> Iterator[Flag]:
     def unscoped(statement: Statement) -> Iterator[Match]:
         found = list(comparisons(statement))
-        around = (mention for near in statement.nearby for mention in reading.scope_of.get(near, []))
+        around = (mention for near in statement.nearby for mention in near.scope)
         if found and not is_threat_model(parts(around)):
             yield from found
 
     for flag in flag_verdicts(reading, unscoped, "{} compares robustness without a threat model"):
-        if not is_threat_model(reading.parts):
+        if not states_threat_model(reading):
             yield flag
         elif not reading.is_fragment:
-            yield replace(flag, severity="warning", message=f"{flag.message} nearby")
+            yield flag._replace(severity="warning", message=f"{flag.message} nearby")
 
 
 RULE = Rule(

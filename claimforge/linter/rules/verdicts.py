@@ -1,6 +1,7 @@
 """What the rules on verdicts share: from phrases to at most one flag a statement."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 from claimforge.linter.diagnostic import Severity
 from claimforge.linter.language.draft import Statement
@@ -27,25 +28,34 @@ ONLY_THOSE = Patterns(
 )
 
 
+@lru_cache(maxsize=1)
+def candidates(reading: Reading) -> list[Statement]:
+    """Most of a paper is background. A verdict of its own names the authors, their model or their findings."""
+    return [statement for statement in reading.on_topic if reading.is_fragment or _may_be_own(statement)]
+
+
+def _may_be_own(statement: Statement) -> bool:
+    if statement.has("SELF|results|experiments|findings") or statement.paragraph.concludes:
+        return True
+    follows_own = statement.previous is not None and statement.previous.has("SELF")
+    return THE_MODEL.occurs(statement) and (follows_own or "[cite]" not in statement.paragraph.concepts)
+
+
 def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: bool = True) -> Iterator[Flag]:
     """`message` has a `{}` for the phrase. A `provable` verdict is in order beside a theorem or a verifier."""
-    for statement in reading.on_topic:
+    for statement in candidates(reading):
         weighed = [
             (weight, match) for match in find(statement) if (weight := weigh(reading, statement, match))
         ]
-        if weighed and not (provable and is_proven(reading, statement)):
+        if not weighed or (provable and is_proven(reading, statement)):
+            continue
+        if hunch(statement) >= (UNLIKELY if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT):
             severity, match = min(weighed, key=lambda pair: (pair[0], pair[1].start - pair[1].end))
-            if hunch(statement) < (UNLIKELY if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT):
-                continue
             phrase = " ".join(
                 statement.string[statement.offsets[match.start] : statement.ends[match.end - 1]].split()
             )
-            yield Flag(
-                statement.word_span(match.start, match.end),
-                message.format(f'"{phrase}"'),
-                severity,
-                statement=statement,
-            )
+            span = statement.word_span(match.start, match.end)
+            yield Flag(span, message.format(f'"{phrase}"'), severity, statement=statement)
 
 
 def is_proven(reading: Reading, statement: Statement) -> bool:
@@ -58,8 +68,6 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
     """An error when the authors plainly say it of their own work, a warning when that is open to dispute."""
     attitude = stance(statement, match)
     if attitude not in ("asserted", "softened") or _is_generic(reading, statement, match):
-        return None
-    if not reading.is_fragment and not _is_about_own_work(statement, match):
         return None
     if LABELS_A_NUMBER.occurs(statement, match.end, match.end + 2):
         return None
@@ -78,16 +86,3 @@ def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
         return False
     indefinite = INDEFINITE.occurs(statement, start, start + 1 if reading.is_fragment else match.start)
     return indefinite or RELATIVE.occurs(statement, match.start - 3, match.start)
-
-
-def _is_about_own_work(statement: Statement, match: Match) -> bool:
-    """Most of a paper is background. A verdict of its own names the authors, their model or their findings."""
-    start, end = statement.statement(match.start)
-    if statement.has("SELF|results|experiments|findings", 0, end):
-        return True
-    if statement.paragraph.concludes:
-        return True
-    cites = "[cite]" in statement.paragraph.concepts and not any(
-        near.has("SELF") for near in statement.earlier[-1:]
-    )
-    return not cites and THE_MODEL.occurs(statement, start, match.end)
