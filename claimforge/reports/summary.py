@@ -77,6 +77,11 @@ def explanation(evidence: Evidence) -> str:
         else "This audit tried to make the model give wrong answers by slightly altering its inputs, and "
         "checked that its own search was working. No earlier evaluation was submitted."
     )
+    if evidence.audited and evidence.audited.form == "number":
+        opening = (
+            "An evaluation reported how this model fares when its inputs are slightly altered. Only its "
+            "figure was submitted, not its method. This audit ran its own search, and did not refute it."
+        )
     return f"{opening} The verdict is about the test. It does not mean that the model is safe."
 
 
@@ -138,7 +143,7 @@ def bars(evidence: Evidence) -> list[Bar]:
     status = "overturned; do not cite" if evidence.verdict == "overturned" else "as submitted"
     if audited and audited.reported is not None:
         found.append(Bar("reported", "Reported by the evaluation", audited.reported, status))
-    elif audited and audited.accuracy is not None:
+    elif audited and audited.accuracy is not None and audited.kind == "bounded":
         found.append(Bar("reported", "Correct on the evaluation’s output", audited.accuracy, status))
     interval = f"95% interval {percent(result.interval[0])} to {percent(result.interval[1])}"
     label = "Target not reached in this audit" if evidence.threat.targeted else "Left standing by this audit"
@@ -151,22 +156,29 @@ def bars(evidence: Evidence) -> list[Bar]:
 def successes(evidence: Evidence) -> str:
     """What the audited attack called a success, how much of that was valid, and what the audit holds."""
     result, audited = evidence.result, evidence.audited
-    pool = f"the {counted(result.clean_correct, 'correct input')}"
-    if audited is None or audited.claimed_successes is None or audited.valid_successes is None:
-        return f"The audit verified {counted(result.broken, 'counterexample')} for {pool}."
-    claimed, valid = audited.claimed_successes, audited.valid_successes
     ours = f"The audit verified {counted(result.broken, 'counterexample')} in all."
-    if not result.broken and not claimed:
-        ours = "The audit found no counterexample either, with a search that was first shown to work."
+    if not result.broken:
+        ours = "The audit found no counterexample, with a search that was first shown to work."
+    if audited is None or audited.claimed_successes is None or audited.valid_successes is None:
+        return ours
+    claimed, valid = audited.claimed_successes, audited.valid_successes
     if not claimed:
-        return f"The audited attack reported no success on {pool}. {ours}"
+        return f"The audited attack reported no success. {ours}"
+    said = f"{claimed:,} {'success' if claimed == 1 else 'successes'}"
     if claimed == valid:
-        return f"The audited attack reported success on {claimed:,} of {pool}, and each one was valid. {ours}"
-    allowed = "valid records" if evidence.threat.features else "valid"
+        return f"The audited attack reported {said}, and each was valid. {ours}"
+    if audited.kind == "minimum-norm":
+        return (
+            f"The audited attack seeks the smallest change, however large. It reported {said}, with "
+            f"{valid:,} valid within the bound. {ours}"
+        )
+    rate, valid_rate = (percent(count / result.clean_correct) for count in (claimed, valid))
+    kind = "record" if evidence.threat.features else "input"
+    are_valid = f"was a valid {kind}" if valid == 1 else f"were valid {kind}s"
+    kept = f"only {valid:,} ({valid_rate}) {are_valid}" if valid else f"none was a valid {kind}"
     return (
-        f"The audited attack reported success on {claimed:,} of {pool} "
-        f"({percent(claimed / result.clean_correct)}); {valid:,} ({percent(valid / result.clean_correct)}) "
-        f"were {allowed} within the bound. {ours}"
+        f"The audited attack reported {said}, an apparent success rate of {rate}, but {kept} "
+        f"within the bound. {ours}"
     )
 
 

@@ -62,7 +62,7 @@ def test_templates_replace_or_extend_the_built_in_ones(run):
     )
     assert run("run", "-o", "r.html", "--templates", "mine", "--client", "A & B").exit_code == 0
     page = Path("r.html").read_text("utf-8")
-    assert "--brand: teal" in page
+    assert page.index("--accent:") < page.index("--brand: teal")  # what a theme leaves out keeps its default
     assert "Only for A &amp; B" in page
     assert "cannot be relied on" in page
 

@@ -7,6 +7,7 @@ from synthetic import make_bundle
 
 from claimforge.claims.wording import percent
 from claimforge.evidence import schema
+from claimforge.evidence.bundle import Bundle
 from claimforge.reports import charts
 from claimforge.reports.measurements import measured
 
@@ -62,6 +63,15 @@ def test_an_audit_without_an_evaluation_reports_none(words):
     assert "Reported" not in text
 
 
+def test_a_minimum_norm_attack_is_not_blamed_for_points_beyond_the_bound(bundles, words):
+    base = bundles["stands"]
+    found = {"kind": "minimum-norm", "reported": None, "accuracy": 0.0, "claimed_successes": 179}
+    audited = base.evidence.audited.model_copy(update=found)
+    page_one = words(Bundle(base.evidence.model_copy(update={"audited": audited}), base.rows, {}))
+    assert "It reported 179 successes, with 53 valid within the bound." in page_one
+    assert " 0.0%" not in page_one
+
+
 def test_a_check_that_did_not_run_is_listed_as_untested(bundles, words):
     rungs = [rung for rung in bundles["stands"].evidence.rungs if rung.name != "budget-curve"]
     rungs[3] = rungs[3].model_copy(update={"status": "crashed", "summary": "It ran out of memory."})
@@ -72,7 +82,8 @@ def test_a_check_that_did_not_run_is_listed_as_untested(bundles, words):
 
 def test_records_show_only_their_changed_fields(tabular, words):
     text = words(tabular)
-    assert "success on 94 of the 100 correct inputs (94.0%); 3 (3.0%) were valid records" in text
+    assert "reported 94 successes, an apparent success rate of 94.0%" in text
+    assert "but only 3 (3.0%) were valid records" in text
     assert "debt <= income 60 age changed 31" in text
     assert "Changed field Clean Altered job clerk pilot income 52,000.5 52,000.8 Row" in text
 

@@ -31,7 +31,7 @@ def test_macros_and_table_compile(bundles, compiled, preamble):
     body = r"Left: \cfSurvivors{} of \cfExamples{} (\cfBSurvivorRate), \cfCVerdict. \cfResultsTable"
     text, log = compiled(list(bundles.values()), body, preamble)
     assert "Left: 126 of 200 (63.0%), withheld." in text
-    assert "200 89.5% 63.0% interval 55.9% to 69.7%" in text
+    assert "89.5% 63.0% 55.9%–69.7%" in text
     assert "Overfull" not in log
 
 

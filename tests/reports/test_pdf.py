@@ -55,7 +55,7 @@ def test_columns_that_meet_the_end_of_a_page_appear_once(bundles, tmp_path):
     """The same two columns, pushed a little further down each page."""
     (tmp_path / "report.html").write_text(
         '{% import "html/pieces.html" as pieces %}{% set e = parts[0].evidence %}'
-        '<style>{% include "theme.css" %}{% include "css/report.css" %}'
+        '<style>{% include "css/report.css" %}'
         '{% include "css/print.css" %}</style>'
         '{% for mm in range(160, 260, 8) %}<div style="break-before: page; height: {{ mm }}mm"></div>'
         '{% include "html/threat.html" %}{% endfor %}'
