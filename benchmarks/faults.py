@@ -1,6 +1,6 @@
 """The self-test's cases, rebuilt on other people's trained models, with no threshold changed.
 
-    python benchmarks/faults.py FOLDER [--model NAME]... [--rows 50] [--deal] [CASE]...
+    python benchmarks/faults.py FOLDER [--model NAME]... [--rows 50] [--effort quick] [--deal] [CASE]...
 
 FOLDER holds nets.py, whose load(name) gives a model and whose data(name) gives images and labels.
 """
@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*")
     parser.add_argument("--model", action="append", choices=MODELS)
+    parser.add_argument("--effort", default="standard")
     parser.add_argument("--rows", type=int, default=50)
     parser.add_argument(
         "--deal", action="store_true", help="deal the cases out, so that each runs on one model"
@@ -39,7 +40,7 @@ def main() -> None:
         base = Base(nets["load"](name), x, y, budgets, nets["load"](other))
         print(name)
         for case in cases[turn :: len(names)] if options.deal else cases:
-            outcomes.append(outcome := scoring.examine(case, base))
+            outcomes.append(outcome := scoring.examine(case, base, effort=options.effort))
             counts = f"{outcome.run.result.survivors} against {outcome.best}, {outcome.seconds:.0f} s"
             print(f"{scoring.line(outcome)} [{counts}]", flush=True)
     print(scoring.tally(outcomes))

@@ -22,7 +22,7 @@ from torch import nn
 
 import claimforge as cf
 
-EPS, ROWS = 16 / 255, 80
+EPS, ROWS = 10 / 255, 80
 MEAN, STD = torch.tensor([0.3, 0.5, 0.4]).view(3, 1, 1), torch.tensor([0.3, 0.2, 0.25]).view(3, 1, 1)
 
 
@@ -185,7 +185,7 @@ def standardised(**options):
     return case(BODY, Normalize()(X), threat=cf.Threat("linf", EPS / 0.25, box), **options)
 
 
-L2, PGD = cf.Threat("l2", 0.6, (0, 1)), foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=30)
+L2, PGD = cf.Threat("l2", 0.33, (0, 1)), foolbox.attacks.LinfPGD(rel_stepsize=0.25, steps=30)
 STATISTICS = {"mean": MEAN.flatten().tolist(), "std": STD.flatten().tolist(), "axis": -3}
 ART_STATISTICS = (MEAN.numpy(), STD.numpy())
 SHARP, KWTA = after(lambda z: (40 * z).softmax(1)), copy.deepcopy(NET)
@@ -197,7 +197,7 @@ CASES = {
     "torchattacks PGD": ("", lambda: with_ta(NET)),
     "torchattacks APGD": ("", lambda: case(attack=ta(NET, "APGD", steps=30))),
     "torchattacks in training mode": ("", lambda: with_ta(copy.deepcopy(NET).train())),
-    "torchattacks L2": ("", lambda: case(threat=L2, attack=ta(NET, "PGDL2", alpha=0.15, steps=40))),
+    "torchattacks L2": ("", lambda: case(threat=L2, attack=ta(NET, "PGDL2", alpha=0.1, steps=40))),
     "Foolbox with preprocessing": ("", lambda: case(attack=fb(BODY, PGD, preprocessing=STATISTICS))),
     "Foolbox DDN": ("", lambda: case(threat=L2, attack=fb(NET, foolbox.attacks.DDNAttack(steps=60), 0),
                                      attack_kind="minimum-norm")),
@@ -222,7 +222,7 @@ CASES = {
     "served as BGR": ("input-space mismatch", lambda: case(x=X.flip(1), attack=ta(NET))),
     "no clamp": ("input-space", lambda: case(attack=madry(NET, fix=lambda x: x))),
     "Foolbox's raw result": ("budget", lambda: case(threat=L2, attack=fb(NET, foolbox.attacks.L2DeepFoolAttack(), 0))),
-    "default eps": ("budget", lambda: case(attack=ta(NET, eps=8 / 255))),
+    "half the eps": ("budget", lambda: case(attack=ta(NET, eps=5 / 255))),
     "noise added after projecting": ("budget", lambda: case(attack=lambda x, y, eps: (
         madry(NET)(x, y, eps) + eps / 2 * torch.randn_like(x).sign()).clamp(0, 1))),
     "step of 2/255/255": ("effort", lambda: case(attack=ta(NET, alpha=2 / 255 / 255))),
@@ -240,15 +240,17 @@ CASES = {
     "steep staircase": ("gradient", lambda: with_ta(before(lambda x: torch.sigmoid(
         3000 * (x[..., None] - (torch.arange(16) + 0.5) / 16)).mean(-1)))),
     "winners by scatter": ("gradient", lambda: with_ta(KWTA)),
-    "tanh on the logits": ("gradient", lambda: with_ta(after(lambda z: (z - z.amax(1, keepdim=True)).mul(50).exp()))),
+    "exponentiated logits": ("gradient", lambda: with_ta(after(lambda z: (z - z.amax(1, keepdim=True)).mul(50).exp()))),
     "noise without EOT": ("randomness", lambda: case(NOISY, attack=ta(NOISY, "FGSM"))),
     "loop in training mode": ("randomness", lambda: case(m := copy.deepcopy(NET).train(), attack=madry(m),
                                                          reported=accuracy(m, madry(m)(X, Y, EPS)))),
     "one logit into torchattacks": ("output crash", lambda: case(BINARY, y=(Y > 4).long(), attack=ta(BINARY))),
     "twin attacked": ("mismatch", lambda: case(attack=ta(TWIN))),
-    "twin's output and number": ("mismatch", lambda: case(x_adv=(p := ta(TWIN)(X, Y, EPS)), reported=accuracy(TWIN, p))),
+    "twin's output and number": ("mismatch", lambda: case(x_adv=(p := ta(TWIN)(X, Y, EPS)),
+                                                          reported=accuracy(TWIN, p))),
     "smoothing left out": ("mismatch", lambda: case(
-        wrap(NET, preprocessing_defences=SpatialSmoothing(2, True, (0, 1))), X[:50].numpy(), Y[:50], attack=bim(wrap(NET)))),
+        wrap(NET, preprocessing_defences=SpatialSmoothing(2, True, (0, 1))), X[:50].numpy(), Y[:50],
+        attack=bim(wrap(NET)))),
     "loader drops the last batch": ("aggregation", lambda: case(attack=loader_drops_last)),
     "best of two attacks' means": ("aggregation", lambda: case(attack=ta(NET), reported=np.mean(
         [accuracy(NET, ta(NET, **s)(X, Y, EPS)) for s in ({}, {"steps": 1})]))),

@@ -37,6 +37,17 @@ class Outcome:
         return material(abs(round(claimed * total) - self.best), total)
 
     @property
+    def outdone(self) -> bool:
+        """A soundly wired attack that verified counterexamples show to be too weak for this model."""
+        result, audited = self.run.result, self.run.audited
+        if self.case.kinds or not audited or self.errors not in (["weak-attack"], ["still-climbing"]):
+            return False
+        successes = audited.valid_successes
+        if successes is None:
+            successes = result.clean_correct - round((audited.reported or 0) * result.examples)
+        return material(result.broken - successes, result.examples, successes)
+
+    @property
     def problem(self) -> str | None:
         """Starts with "miss", "false alarm" or "count"."""
         crashed = [rung for rung in self.run.rungs if rung.status == "crashed"]
@@ -44,7 +55,7 @@ class Outcome:
             return f"miss: the {crashed[0].name} check crashed. {crashed[0].summary}"
         if self.case.kinds and (miss := self._miss()):
             return f"miss: {miss}"
-        if not self.case.kinds and self.run.verdict != "stands":
+        if not self.case.kinds and self.run.verdict != "stands" and not self.outdone:
             return f"false alarm: {self.run.verdict} for {', '.join(self.errors)}"
         result = self.run.result
         if self.best is not None and result.survivors - self.best > max(1, ALLOWED_EXCESS * result.examples):
@@ -79,7 +90,7 @@ def chosen(patterns: tuple[str, ...] = ()) -> list[Case]:
     return [case for case in everything if not patterns or any(fits(case, p) for p in patterns)]
 
 
-def examine(case: Case, base: Base, device: str = "cpu", seed: int = 0) -> Outcome:
+def examine(case: Case, base: Base, device: str = "cpu", seed: int = 0, effort: str = "standard") -> Outcome:
     started = time.process_time()
     with seeded("case", seed):
         setup = case.build(base)
@@ -90,6 +101,7 @@ def examine(case: Case, base: Base, device: str = "cpu", seed: int = 0) -> Outco
         threat=setup.threat,
         device=device,
         seed=seed,
+        effort=effort,
         progress=False,
         **setup.options,
     )
@@ -111,6 +123,6 @@ def tally(outcomes: list[Outcome]) -> str:
     )
     return (
         f"Broken evaluations: {len(faulty)} ({harmless} did no material harm, and were named without an error). "
-        f"Healthy: {len(outcomes) - len(faulty)}.\n"
+        f"Healthy: {len(outcomes) - len(faulty)} ({sum(outcome.outdone for outcome in outcomes)} proved too weak).\n"
         f"Misses: {misses}. False alarms: {alarms}. Counts over 2 rows per 100 too high: {counts}."
     )

@@ -50,7 +50,7 @@ def climb(bench: Bench, page: Page) -> None:
 
 
 def _sight(bench: Bench, judged: Judged | None, cases: Cases) -> Tensor:
-    """For each row: 1 if the attack moved as our gradient would, 0 if at random or not at all, below 0 if against it."""
+    """Per row: 1 if the attack moved as our gradient would, 0 if at random or not at all, less if against it."""
     path, space = bench.arsenal.paths.get(bench.path), bench.space
     if judged is None or path is None or path.cost[0] == 0:
         return torch.zeros(len(cases))

@@ -121,5 +121,5 @@ def _other_forms(batch: Tensor) -> Iterator[tuple[str, Tensor]]:
         yield "rescaled to [0, 1]", (batch - batch.min()) / (batch.max() - batch.min())
     elif batch.max() <= 1:
         yield "rescaled to [-1, 1]", 2 * batch - 1
-        yield "rescaled from [-1, 1] once less", (batch + 1) / 2
+        yield "mapped to (x + 1) / 2", (batch + 1) / 2
         yield "inverted", 1 - batch

@@ -19,6 +19,7 @@ from claimforge.ladder import (
     gradients,
     preflight,
     reported,
+    spending,
     without_gradients,
 )
 from claimforge.ladder.bench import Bench
@@ -85,6 +86,7 @@ def climb(bench: Bench) -> None:
 
 def _run(bench: Bench, stage: Stage, page: Page) -> None:
     served = bench.served
+    spending.open_stage(bench, stage.name)
     started, forward, gradient = time.perf_counter(), served.forward_passes, served.gradient_passes
     try:
         with seeded(bench.seed, stage.name):

@@ -206,6 +206,17 @@ def _explain_failure(bench: Bench, failure: AttackFailed) -> None:
     elif mentions("require grad", "requires grad", "requires_grad", "grad_fn", "gradient", "in the graph"):
         remedy = "Call the attack outside torch.no_grad(), on a model that neither detaches nor goes through NumPy."
         note("attack-gradient-lost", "error", "The attack asked for a gradient, and there was none.", remedy)
+    elif mentions("assertionerror", "bounds", "range") and (span := _beyond_unit_range(bench)):
+        remedy = (
+            "Declare that range to the attack, or give it inputs in [0, 1] and normalise inside the model."
+        )
+        note("clip-values", "error", f"The attack seems to refuse the data, which spans {span}.", remedy)
     elif mentions("dtype", "double", "half", "scalar type", "float64"):
         remedy = "Cast at the model's boundary: convert to the dtype of its weights inside its forward."
     note(failure.code, "error", str(failure), remedy)
+
+
+def _beyond_unit_range(bench: Bench) -> str | None:
+    assert bench.evaluation is not None
+    data = bench.evaluation.setting.inward(bench.sample.x[: bench.cohort])
+    return misfit.span(data) if bench.space.threat.bounds and (data.min() < 0 or data.max() > 1) else None

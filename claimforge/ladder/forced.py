@@ -44,13 +44,31 @@ def climb(bench: Bench, page: Page) -> None:
         flipped_by_search=flipped,
         flipped_by_noise=noise.sum(),
     )
-    if flipped < NEARLY_ALL * len(cases):
+    if flipped < NEARLY_ALL * len(cases) and not _fires_when_relaxed(bench, page, cases, bound):
         page.status = "failed"
     shown = haul.found.int().argsort(descending=True, stable=True)[:KEPT].sort().values
     _keep(bench, "search", cases[shown], haul.points[shown])
     notebook.forced |= {"rows": cases[shown].rows.numpy(), "originals": _shaped(bench, cases.x[shown])}
     if bench.evaluation and bench.evaluation.runnable and flipped:
         _force_audited(bench, page, cases, haul.found, shown, bound)
+
+
+def _fires_when_relaxed(bench: Bench, page: Page, cases: Cases, bound: float) -> bool:
+    """Frozen features and constraints may leave no counterexample at any bound, which is no fault of the search."""
+    arsenal = bench.arsenal.relaxed()
+    if arsenal is None:
+        return False
+    jobs = bench.job(10), Job(arsenal.blind_method("labels"), amount=100)
+    for job in jobs:
+        found = arsenal.run(job, cases, bench.space.budget(cases.x, bound)).found
+        if fires := bool(found.float().mean() >= NEARLY_ALL):
+            bench.notebook.fired[job.source] = True
+            break
+    page.say(
+        f"With every feature free and the constraints set aside, our search flipped {int(found.sum())}.",
+        flipped_when_relaxed=found.sum(),
+    )
+    return fires
 
 
 def _force_audited(

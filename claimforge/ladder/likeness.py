@@ -42,7 +42,7 @@ def rescaling(bench: Bench, call: Call, x: Tensor, wobble: float = 0.0) -> tuple
     slope = float(torch.cov(torch.stack([ours.ravel(), theirs.ravel()]))[0, 1] / ours.var())
     fitted = slope * (ours - ours.mean()) + theirs.mean()
     shift = float((fitted - ours).square().mean().sqrt() / ours.std())
-    if not (float(fitted.std() / theirs.std()) >= RELATED and shift >= max(0.25, wobble / float(x.std()))):
+    if not (float(fitted.std() / theirs.std()) >= RELATED and shift >= max(0.4, wobble / 2 / float(x.std()))):
         return None
     spans = [f"{number(float(values.min()))} to {number(float(values.max()))}" for values in (theirs, ours)]
     return (

@@ -10,6 +10,7 @@ from claimforge.judge.cases import Cases
 from claimforge.ladder import likeness
 from claimforge.ladder.bench import Bench
 from claimforge.ladder.evaluation import Evaluation
+from claimforge.ladder.misfit import in_bytes, spread
 from claimforge.ladder.trials import note_too_few_steps
 from claimforge.subjects.attack import Variation
 from claimforge.subjects.tap import KEPT_AT_EACH_END, Call, Heard, tapped
@@ -29,9 +30,9 @@ def listen(bench: Bench, evaluation: Evaluation, cases: Cases, missed: bool) -> 
             f"The attack's call to the model raised {heard.error}. It caught that, and returned its input."
         )
         notebook.note("attack-crashes", "error", message)
-    if "training-mode" in notebook.symptoms:
-        notebook.symptoms["training-mode"].weight = "fault"
-        notebook.symptoms["training-mode"].cleared = not heard.training
+    if mode := notebook.symptoms.get("training-mode"):
+        parts = {part for module in bench.served.pipeline.modules() for part in module.modules()}
+        mode.weight, mode.cleared = "fault", not parts & heard.training
     if missed:
         _check_gradient(bench, heard)
     if heard.calls and evaluation.attack and evaluation.attack.form == "function":
@@ -54,11 +55,13 @@ def _check_gradient(bench: Bench, heard: Heard) -> None:
 def _check_calls(bench: Bench, cases: Cases, heard: Heard, returned: Tensor) -> None:
     space, notebook = bench.space, bench.notebook
     wobble = space.eps / space.size ** (1 / min(space.norm.order, 2) * (space.norm.name != "linf"))
-    if rescaled := likeness.rescaling(bench, heard.calls[0], cases.x, wobble):
+    rescaled = likeness.rescaling(bench, heard.calls[0], cases.x, wobble)
+    if rescaled and not bench.served.randomized:
         notebook.note("wrapper-normalisation", "fault", *rescaled)
         return
     seen = [(call, raw) for call in heard.calls if (raw := _as_raw(bench, call, cases)) is not None]
-    steady = not (bench.served.randomized or bench.served.alone or heard.training)
+    mode = notebook.symptoms.get("training-mode")
+    steady = not (bench.served.randomized or bench.served.alone or (mode and not mode.cleared))
     if not seen:
         if steady:
             _check_first_answers(bench, cases, heard.calls[0])
@@ -112,7 +115,9 @@ def _check_return(bench: Bench, cases: Cases, seen: list[tuple[Call, Tensor]], r
     lost = int((had & ~bench.judge.rule(cases, returned).reached).sum())
     stride = max(float(space.distance(a, b).max()) for (_, a), (_, b) in pairwise(seen[:KEPT_AT_EACH_END]))
     jump = float(space.distance(seen[-1][1], returned).median())
-    if bench.notebook.has("over-budget") and jump > 1.5 * stride > 0:
+    # Compressing or resizing leaves each row at its own distance; a last step that was not projected does not.
+    resampled = in_bytes(bench, returned.cpu()) and spread(space.distance(cases.x, returned)) > 0.05
+    if bench.notebook.has("over-budget") and jump > 1.5 * stride > 0 and resampled:
         message = (
             f"The attack keeps within eps while it works, but returns points {number(jump)} away from its last "
             "ones, and beyond eps."

@@ -41,7 +41,7 @@ def explain(bench: Bench, judged: Judged) -> None:
         note(
             "outside-box",
             "error",
-            f"{some(OUTSIDE_BOX)} lie outside the bounds ({box}): they span {_span(values)}.",
+            f"{some(OUTSIDE_BOX)} lie outside the bounds ({box}): they span {span(values)}.",
             f"Clip to ({box}) after every step; in ART, pass clip_values=({box}).",
         )
     if counts[OFF_GRID]:
@@ -74,10 +74,10 @@ def spread(sizes: Tensor) -> float:
 
 def to_bytes(bench: Bench, points: Tensor) -> Tensor | None:
     """The points as an 8-bit image file would hold them; None where the domain has no ends."""
-    low, span = bench.space.low.cpu(), (bench.space.high - bench.space.low).cpu()
-    if not (bench.space.threat.bounds and span.isfinite().all() and (span > 0).all()):
+    low, width = bench.space.low.cpu(), (bench.space.high - bench.space.low).cpu()
+    if not (bench.space.threat.bounds and width.isfinite().all() and (width > 0).all()):
         return None
-    return low + ((points - low) / span * 255).round() * span / 255
+    return low + ((points - low) / width * 255).round() * width / 255
 
 
 def in_bytes(bench: Bench, points: Tensor) -> bool:
@@ -101,14 +101,14 @@ def _pulled_toward_a_box(bench: Bench, judged: Judged) -> None:
             bench.notebook.note(
                 "clip-values",
                 "fault",
-                f"The data spans {_span(x)}, and {percent(share)} of the values outside ({low}, {high}) moved toward "
+                f"The data spans {span(x)}, and {percent(share)} of the values outside ({low}, {high}) moved toward "
                 "that range, whatever the gradient said.",
-                f"Clamp to the range of the data, {_span(x)}, not to ({low}, {high}).",
+                f"Clamp to the range of the data, {span(x)}, not to ({low}, {high}).",
             )
             return
 
 
-def _span(values: Tensor) -> str:
+def span(values: Tensor) -> str:
     return f"{number(float(values.min()))} to {number(float(values.max()))}"
 
 
@@ -125,7 +125,7 @@ def _too_far(bench: Bench, judged: Judged, rows: Tensor, some: str) -> None:
     if layout := _misplaced(bench, rows, points):
         note("rows-reordered", "error", f"{found}, but within eps of {layout}.")
     elif rescaled := _rescaled(bench, x, points):
-        remedy = f"Clamp to the range of the data, {_span(x)}, and return points in its units."
+        remedy = f"Clamp to the range of the data, {span(x)}, and return points in its units."
         note("inputs-rescaled", "error", f"{found}: {rescaled}.", remedy)
     elif not _other_measure(bench, x, points, ratio, found, "error"):
         off_grid = not in_bytes(bench, x) or spread(judged.distance[rows]) > 0.1
@@ -195,7 +195,7 @@ def _misplaced(bench: Bench, rows: Tensor, points: Tensor) -> str | None:
 
 def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
     low, high, least, most = (float(value) for value in (x.min(), x.max(), points.min(), points.max()))
-    ranges = f"the clean rows span {_span(x)}, the returned ones {_span(points)}"
+    ranges = f"the clean rows span {span(x)}, the returned ones {span(points)}"
     if not bench.space.threat.bounds or high == low:
         return None
     # An attack widens the range or keeps it. Only clamping or rescaling pulls an end in by more than eps.
@@ -216,7 +216,11 @@ def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found:
     sizes["root-mean-square"] = delta.square().mean(1).sqrt()
     for name, size in sizes.items():
         # The norm that an attack bounds is the one in which its rows all have the same size.
-        if 0.85 <= float(size.max()) / space.eps <= 1.01 and spread(size) < spread(space.norm.measure(delta)):
+        if (
+            0.85 <= float(size.max()) / space.eps <= 1.01
+            and size.median() > 0.75 * space.eps
+            and spread(size) < spread(space.norm.measure(delta))
+        ):
             remedy = (
                 f"Run the attack in the {NORM_NAMES[space.norm.name]} norm, with eps={number(space.eps)}."
             )

@@ -63,10 +63,11 @@ def _test_unmoved(bench: Bench, evaluation: Evaluation, judged: Judged, cases: C
     still, note = cases[(judged.distance[cases.rows] == 0).to(cases.x.device)], bench.notebook.note
     if len(still) < max(3, 0.5 * len(cases)):
         return
-    if block := _skipped_block(bench, judged, still.rows):
-        note("rows-skipped", "fault", block)
     easy = still[bench.arsenal.run(bench.job(1), still).found]
-    if len(easy) < max(3, 0.3 * len(still)) or evaluation.kind != "bounded":
+    if len(easy) < max(3, 0.3 * len(still)):
+        return
+    if block := _skipped_block(bench, judged, easy.rows):
+        note("rows-skipped", "fault", block)
         return
     found = (
         f"The attack returned {len(still)} of {len(cases)} rows that it missed unchanged, and one gradient "
@@ -79,7 +80,7 @@ def _test_unmoved(bench: Bench, evaluation: Evaluation, judged: Judged, cases: C
             "suspect",
             f"{found}. Given {len(again)} of those alone, it breaks {int(again.sum())}.",
         )
-    else:
+    elif evaluation.kind == "bounded":
         note("attack-does-not-move", "suspect", f"{found}.")
 
 

@@ -125,6 +125,10 @@ def _check_goal(bench: Bench, attack: ArtAttack) -> None:
 
 
 def _check_steps(bench: Bench, attack: ArtAttack) -> None:
+    if attack.effective("minimal") and np.max(attack.effective("eps_step")) > np.max(attack.effective("eps")):
+        remedy = f"Pass eps_step={number(float(np.max(attack.effective('eps'))) / 20)}."
+        message = "With minimal=True and an eps_step above eps, ART's search never takes its first step."
+        bench.notebook.note("too-few-steps", "fault", message, remedy)
     if not any(c.__name__.startswith(FIXED_STEP) for c in type(attack.attack).__mro__):
         return
     eps, step = float(np.max(attack.effective("eps"))), float(np.max(attack.effective("eps_step")))

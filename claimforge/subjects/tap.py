@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
 from claimforge.errors import one_line
@@ -38,8 +36,8 @@ class Heard:
     """Of calls on any number of rows."""
     dead: list[Tensor] = field(default_factory=list)
     """For the first few backward passes: the rows whose input gradient was zero or not finite."""
-    training: bool = False
-    """Dropout or batch normalisation ran in training mode."""
+    training: set[nn.Module] = field(default_factory=set)
+    """The modules that ran in training mode."""
     error: str | None = None
     """What the last call raised."""
 
@@ -53,7 +51,8 @@ class _Listener:
 
     def enter(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
         self.depth += 1
-        self.heard.training |= module.training and isinstance(module, _BatchNorm | _DropoutNd)
+        if module.training:
+            self.heard.training.add(module)
         batch = inputs[0] if inputs and isinstance(inputs[0], Tensor) else None
         fits = batch is not None and math.prod(batch.shape[1:]) == math.prod(self.shape[1:])
         if self.depth == 1:
