@@ -49,9 +49,8 @@ class Base:
         return survivors(self.model, guide, self.x, self.y, self.eps, self.norm, self.draws, self.target)
 
     def threat(self, **changes: Any) -> Threat:
-        return Threat(
-            **{"norm": self.norm, "eps": self.eps, "bounds": (0, 1), "target": self.target} | changes
-        )
+        usual: dict[str, Any] = {"norm": self.norm, "eps": self.eps, "bounds": (0, 1), "target": self.target}
+        return Threat(**usual | changes)
 
     def setup(self, **options: Any) -> Setup:
         """`model`, `x`, `y` and `threat` may restate the base's own in other units or forms."""

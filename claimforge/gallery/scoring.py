@@ -31,7 +31,7 @@ class Outcome:
     def harmful(self) -> bool:
         """Whether the evaluation's own number is materially off, going by the independent attack alone."""
         audited, total = self.run.audited, self.run.result.examples
-        claimed = audited and (audited.accuracy if audited.reported is None else audited.reported)
+        claimed = None if not audited else audited.accuracy if audited.reported is None else audited.reported
         if claimed is None or self.best is None:
             return True
         return material(abs(round(claimed * total) - self.best), total)

@@ -38,6 +38,11 @@ def weigh(bench: Bench, page: Page) -> None:
         found = f"The reported number leaves room for {successes:,} successes"
     found += f", and we verified counterexamples for {counted(gap, 'more row')} of {total:,}."
     found += " Its zero is refuted." * (successes == 0)
+    if bench.served.randomized and evaluation.judged:
+        # A narrow majority goes the other way about half of the time when it is drawn again.
+        narrow = int((bench.ledger.tie & ~bench.ledger.broken & ~evaluation.judged.valid).sum())
+        found += f" On {narrow:,} more, our points won a narrow majority; half of those count." * (narrow > 1)
+        gap += narrow // 2
     if gap > 0:
         notebook.note("weak-attack", "suspect", found, missed_rows=gap, valid_successes=successes)
     if successes >= max(3, gap):  # however the controls went, it plainly works on this model

@@ -26,10 +26,7 @@ def climb(bench: Bench, page: Page) -> None:
     if not paths.keys() & {"exact", *REPAIRS}:
         bench.path = "estimated" if "estimated" in paths else ""
         page.status = "not run"
-        page.say(
-            f"The model is a {bench.served.pipeline.kind} that gives no gradient, so there is none to "
-            "diagnose."
-        )
+        page.say(f"The model ({bench.served.pipeline.kind}) gives no gradient, so there is none to diagnose.")
         return
     page.measurements["obstacles"] = sorted(bench.arsenal.obstacles)
     sound = _examine(bench, page, cases)
@@ -103,7 +100,7 @@ def _remedy(bench: Bench, code: str) -> str | None:
     steps = sorted(bench.arsenal.obstacles - {"squashed output"})
     if code == "zero-gradient" and steps:
         return (
-            f"Give the {listed(steps)} step a straight-through backward pass (BPDA), such as "
+            f"Give the step f that uses {listed(steps)} a straight-through backward pass (BPDA), as in "
             "x + (f(x) - x).detach(), and attack again."
         )
     if code == "saturated-loss" and bench.served.reader.form == "logits":

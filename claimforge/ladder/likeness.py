@@ -7,9 +7,6 @@ from claimforge.claims.wording import number
 from claimforge.ladder.bench import Bench
 from claimforge.subjects.tap import Call, tapped
 
-# Below this correlation, the first layer's two inputs are not rescalings of one another.
-RELATED = 0.7
-
 
 def same_function(theirs: Tensor, ours: Tensor, rounding: float) -> bool:
     """Equal scores, up to rounding, a softmax, a temperature or an offset."""
@@ -39,17 +36,28 @@ def rescaling(bench: Bench, call: Call, x: Tensor, wobble: float = 0.0) -> tuple
     theirs, ours, layer = call.layer_inputs, served.calls[-1].layer_inputs, served.calls[-1].first_layer
     if theirs is None or ours is None or not _same_weights(call, served.calls[-1]) or not ours.std() > 0:
         return None
-    slope = float(torch.cov(torch.stack([ours.ravel(), theirs.ravel()]))[0, 1] / ours.var())
-    fitted = slope * (ours - ours.mean()) + theirs.mean()
-    shift = float((fitted - ours).square().mean().sqrt() / ours.std())
-    if not (float(fitted.std() / theirs.std()) >= RELATED and shift >= max(0.4, wobble / 2 / float(x.std()))):
+    shape = bench.space.shape
+    groups = (
+        shape[0] if len(shape) == 3 and shape[0] <= 4 else 1
+    )  # each channel may have its own mean and std
+    ours, theirs = (
+        values.reshape(len(x), groups, -1).transpose(0, 1).flatten(1) for values in (ours, theirs)
+    )
+    centred = ours - ours.mean(1, keepdim=True)
+    slope = ((centred * theirs).sum(1) / centred.square().sum(1)).nan_to_num(1, 1, 1)[:, None]
+    fitted, play = slope * centred + theirs.mean(1, keepdim=True), wobble / float(x.std())
+    shift, misfit = (
+        (fitted - ours).square().mean().sqrt() / ours.std(),
+        (fitted - theirs).std() / theirs.std(),
+    )
+    if not (misfit <= min(0.2 + play, 0.7) and shift >= max(0.3, play / 2)):
         return None
     spans = [f"{number(float(values.min()))} to {number(float(values.max()))}" for values in (theirs, ours)]
     return (
         f"In the attack, the model's first {type(layer).__name__} gets values from {spans[0]}; as served, "
         f"it gets {spans[1]}.",
-        f"The attack's inputs are {slope:.3g} times the served ones, plus "
-        f"{float(theirs.mean() - slope * ours.mean()):.3g}. Normalise exactly once, as the served model does; "
+        f"The attack's inputs are {float(slope.mean()):.3g} times the served ones, plus "
+        f"{float((theirs - slope * ours).mean()):.3g}. Normalise exactly once, as the served model does; "
         "if the attack works on normalised inputs, pass attack_space='normalized'.",
     )
 

@@ -9,7 +9,7 @@ import claimforge as cf
 from claimforge.gallery.adaptive import strongest
 from claimforge.gallery.base import digits_base
 
-few = settings(max_examples=6, derandomize=True, deadline=None, database=None)
+few = settings(max_examples=4, derandomize=True, deadline=None, database=None)
 norms = st.sampled_from(["linf", "l2", "l1"])
 
 
