@@ -39,8 +39,10 @@ def run(config: Config) -> Run:
 
     model = opened(configured_model(config), threat, config.normalize is not None)
     attack = load_object(config.attack, model) if config.attack else None
-    data = load_data(config.data, model=model, bounds=config.bounds, **config.some(*FOR_DATA))
-    options = config.some(*AS_THEY_ARE)
+    options, reading = config.some(*AS_THEY_ARE), config.some(*FOR_DATA)
+    if config.features:  # the audit draws the rows, once it has seen every category that the file holds
+        options["rows"] = reading.pop("rows", None)
+    data = load_data(config.data, model=model, bounds=config.bounds, **reading)
     kwargs = options["attack_kwargs"] = evaluation.attack_arguments(config.attack_kwargs)
     if config.x_adv:
         options["x_adv"] = evaluation.read_saved(specs.existing(config.x_adv), data, config.divide)

@@ -20,9 +20,9 @@ def scores(x):
 Y = scores(X).argmax(1)
 
 
-def survivors(eps=EPS):
+def survivors(eps=EPS, rows=None):
     lead = scores(X).max(1, keepdims=True) - scores(X)
-    return int((lead >= eps * np.abs(WEIGHT[Y][:, None] - WEIGHT).sum(2)).all(1).sum())
+    return int((lead >= eps * np.abs(WEIGHT[Y][:, None] - WEIGHT).sum(2)).all(1)[:rows].sum())
 
 
 def skeleton():

@@ -1,7 +1,7 @@
 """Asks a model again about every counterexample in a bundle."""
 
 from contextlib import ExitStack
-from os import PathLike
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from claimforge.evidence.bundle import Bundle
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import DECISIVE_LEAD, DRAWS, rule
 from claimforge.subjects.normaliser import Normaliser
-from claimforge.subjects.opening.models import load_model, opened
-from claimforge.subjects.sample import read_sample
-from claimforge.subjects.served import CALIBRATION_ROWS, OutOfQueries
+from claimforge.subjects.opening.models import as_recorded
+from claimforge.subjects.sample import FrameForm, read_sample
+from claimforge.subjects.served import CALIBRATION_ROWS, OutOfQueries, Served
 from claimforge.subjects.serving import serve
 from claimforge.subjects.state import exact_arithmetic, seeded
 
@@ -39,10 +39,14 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
     preflight = next(rung.measurements for rung in bundle.evidence.rungs if rung.name == "preflight")
     # A model that only turned out to be random was audited in eval mode.
     declared = bool(preflight.get("declared_random", record.randomized))
-    model = load_model(model, randomized=declared) if isinstance(model, str | PathLike) else opened(model)
+    model = as_recorded(model, record.output_key, declared)
     originals = torch.tensor(known["originals"]) if record.takes == "tensor" else known["originals"]
     with ExitStack() as stack, seeded("replay"), exact_arithmetic():
-        sample = read_sample(originals, labels)
+        sample = read_sample(
+            originals, np.array(record.class_names)[labels] if record.class_names else labels
+        )
+        if record.takes == "frame" and (columns := bundle.evidence.data.columns):
+            sample = replace(sample, form=FrameForm(shape, None, tuple(columns)))
         normaliser = None
         if record.mean and record.std and record.normalization_shape is not None:
             normaliser = Normaliser(
@@ -55,6 +59,10 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
         if record.fingerprint_of == "weights" and served.weights_digest != record.sha256:
             return [f"it is not the audited model, whose fingerprint is {record.sha256[:12]}…"]
         served.reader.adopt(record)
+        if not _answers_alike(served, sample.x[:1]):
+            return [
+                f"it is not the audited model, which returned {record.output} for {record.classes:,} classes"
+            ]
         served.alone = record.batch_dependent
         targets = torch.tensor(table["target"].to_numpy()) if bundle.evidence.threat.targeted else None
         cases = Cases(torch.tensor(known["rows"]), sample.x, torch.tensor(labels), targets)
@@ -70,3 +78,11 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
         for fault, mask in faults.items()
         if mask.any()
     ]
+
+
+def _answers_alike(served: Served, point: torch.Tensor) -> bool:
+    """Whether its output can be read as the audited model's was."""
+    try:
+        return served.scores(point).shape[1] == served.classes
+    except LookupError:
+        return False

@@ -169,3 +169,25 @@ def test_argument_errors_come_before_torch_loads(project, line):
     script = "import sys; sys.modules['torch'] = None; from claimforge.cli.main import main; main()"
     done = subprocess.run([sys.executable, "-c", script, *line.split()], capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
+
+
+def test_a_spreadsheets_table_with_features_and_constraints(project):
+    rows = [
+        f"{'late' if debt > 5 else 'paid'};{debt},5;9;{'rare' if debt == 6 else 'town'}" for debt in range(9)
+    ]
+    Path("loans.csv").write_text("Loans\n\nStatus;Debt;Income;Area\n" + "\n".join(rows), "utf-8-sig")
+    Path("features.csv").write_text(
+        "feature,type,mutable,min,max\nincome,int,no,0,10\ndebt,real,yes,0,10\narea,cat,yes,,\n"
+    )
+    Path("rules.txt").write_text("# Nobody lends more\ndebt <= income\n")
+    Path("lender.py").write_text("def late(table):\n    return (table['debt'] > 6).to_numpy(int)\n")
+    done = invoke(
+        "audit --model lender.py:late --data loans.csv --classes paid,late --features features.csv --rows 8 "
+        "--constraints rules.txt --norm linf --eps 0.1 --effort quick --out loans"
+    )
+    assert done.exit_code == 0, done.output
+    run = cf.load("loans")
+    assert run.counterexamples()[0].tolist() == [5]  # row 6 is as near, and is not drawn
+    assert run.evidence.threat.constraints == ["debt <= income"]
+    assert run.evidence.threat.features[2].categories == ["rare", "town"]
+    assert invoke("verify loans --model lender.py:late").exit_code == 0

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 import claimforge as cf
 
 TABLE = pd.DataFrame({"age": [31, 47, 25], "income": [1.5, 2.25, 0.5], "label": [0, 1, 0]})
+FEATURES = pd.DataFrame({"feature": ["age", "income"], "type": "real", "mutable": True, "min": 0, "max": 99})
 
 
 def saved(folder, form, x=BYTES):
@@ -124,7 +125,7 @@ def test_a_tables_columns_follow_the_model_the_features_or_the_user(tmp_path, fo
     )
     inputs = TABLE[["age", "income"]]
     estimator = LogisticRegression().fit(inputs, TABLE["label"])
-    for options in ({"model": estimator}, {"features": pd.DataFrame({"Feature": ["age", "income"]})}):
+    for options in ({"model": estimator}, {"features": FEATURES}):
         data = cf.load_data(path, **options)
         pd.testing.assert_frame_equal(data.x, inputs)
         assert data.y.tolist() == [0, 1, 0]

@@ -31,7 +31,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         server.seen.append((self.path, dict(self.headers)))
-        (given,) = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["inputs"]
+        server.request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        (given,) = server.request["inputs"]
         rows = given["shape"][0]
         fault = server.faults.pop(0) if server.faults else (413, {}) if rows > server.most else None
         if fault == "hang":
@@ -102,23 +103,24 @@ def pauses(monkeypatch):
 def test_an_audit_from_the_command_line_keeps_to_the_cap_and_keeps_credentials_out(server, tmp_path):
     np.savez(tmp_path / "data.npz", x=X[:8], y=Y[:8])
     address, out = f"{server.url}/infer?key={SECRET}", tmp_path / "run"
-    flags = f"--norm linf --eps {EPS} --bounds 0,1 --effort quick --max-queries 20000".split()
+    flags = f"--norm linf --eps {EPS} --bounds 0,1 --effort quick --max-queries 20000 --output logits".split()
     runner = CliRunner(env={"CLAIMFORGE_TOKEN": SECRET})
     done = runner.invoke(
         main, ["audit", "--model", address, "--data", f"{tmp_path}/data.npz", "--out", out, *flags]
     )
-    assert done.exit_code in (0, 1), done.output
+    assert done.exit_code == 0, done.output
     assert done.output.index("at most 20,000 queries") < done.output.index("Preflight")
     assert f"was sent {sum(server.rows):,} queries" in done.output
     assert sum(server.rows) <= 20_000
     assert all(headers["Authorization"] == f"Bearer {SECRET}" for _, headers in server.seen)
     rows, points = cf.load(out).counterexamples()
-    assert len(rows) > 0
+    assert len(rows) == 8 - subject.survivors(rows=8)
     assert (subject.scores(points).argmax(1) != Y[rows]).all()
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert SECRET.encode() not in written + done.output.encode()
     assert b"127.0.0.1" not in written
     assert runner.invoke(main, ["verify", str(out), "--model", address]).exit_code == 0
+    assert server.request["outputs"] == [{"name": "logits"}]
 
 
 def test_padding_and_the_audited_attack_count_against_the_cap(server):
@@ -128,10 +130,19 @@ def test_padding_and_the_audited_attack_count_against_the_cap(server):
         while True:
             model(x)
 
-    run = cf.audit(server.url, X, Y, threat=THREAT, attack=greedy, max_queries=3000, effort="quick")
+    run = cf.audit(server.url, X, Y, threat=THREAT, attack=greedy, max_queries=6000, effort="quick")
     assert set(server.rows) == {5}
-    assert sum(server.rows) <= 3000
+    assert sum(server.rows) <= 6000
     assert run.verdict != "stands"
+
+
+def test_an_outage_stops_the_audit_and_it_can_be_run_again(server, pauses, tmp_path):
+    server.faults = [None] * 120 + [(503, {})] * 7
+    options = {"threat": THREAT, "effort": "quick", "max_queries": 12_000, "out": tmp_path / "run"}
+    with pytest.raises(cf.InputError, match="answered 503"):
+        cf.audit(server.url, X[:4], Y[:4], **options)
+    run = cf.audit(server.url, X[:4], Y[:4], **options)
+    assert (run.verdict, run.result.survivors) == ("stands", subject.survivors(rows=4))
 
 
 def test_the_default_cap_is_finite_and_shown_before_any_query(server, capsys):
@@ -174,6 +185,12 @@ def test_requests_are_as_large_as_the_server_allows(server):
     server.pages, server.rows, server.most = {}, [], 6  # no metadata, and 413 above six rows
     assert (cf.Endpoint(server.url)(X).argmax(1) == Y).all()
     assert server.rows == [6, 6, 6, 6]
+
+
+def test_a_request_names_the_declared_input_and_the_chosen_output(server):
+    cf.Endpoint(server.url, output="logits")(X[:2].transpose(0, 2, 3, 1))
+    sent = {"name": "image", "shape": [2, 3, 6, 6], "datatype": "FP32", "data": X[:2].ravel().tolist()}
+    assert server.request == {"inputs": [sent], "outputs": [{"name": "logits"}]}
 
 
 def test_a_redirect_is_not_followed(start):

@@ -197,3 +197,10 @@ def test_other_files_are_refused_with_the_way_in(tmp_path, name, message):
     (tmp_path / name).write_text("not a model")
     with pytest.raises(cf.InputError, match=message):
         cf.load_model(tmp_path / name)
+
+
+def test_replay_on_a_model_with_another_kind_of_output_is_a_problem_and_no_crash():
+    run = audit(subject.scores, threat=cf.Threat("linf", 0.2, (0, 1)))
+    assert cf.verify(run, model=subject.scores)
+    for other in (lambda x: subject.scores(x).argmax(1), lambda x: {"scores": subject.scores(x)}):
+        assert "not the audited model" in str(cf.verify(run, model=other))

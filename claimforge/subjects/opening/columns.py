@@ -13,8 +13,9 @@ from claimforge.errors import InputError, suggestion
 from claimforge.subjects.opening.arrays import LABELS
 from claimforge.subjects.opening.foreign import Foreign
 from claimforge.subjects.sample import Data
-from claimforge.tables import read_table, respell
+from claimforge.tables import read_table
 from claimforge.text import plain
+from claimforge.threat.features import read_features
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,9 @@ def read_records(
     frame: bool,
 ) -> Records:
     """A DataFrame where the model or the threat goes by column names, and an array otherwise."""
-    by_model, by_threat = _model_columns(model), _feature_names(features)
+    declared = () if features is None else read_features(features)
+    by_model, by_threat = _model_columns(model), [feature.name for feature in declared]
+    worded = {plain(f.name) for f in declared if f.type in ("cat", "bool") or f.categories}
     wanted = list(columns or by_model or by_threat)
     table = read_table(path, [*wanted, *filter(None, [label])])
     label = label or (label_column(table, LABELS, path.name, wanted) if labelled else None)
@@ -45,7 +48,7 @@ def read_records(
         _require_one_kind(y, path.name)
     for name in x:
         _require_filled(x[name], path.name)
-        if not (by_model or by_threat):
+        if plain(name) not in worded and not isinstance(x[name].dtype, pd.CategoricalDtype):
             _require_numbers(x[name], path.name, "; if it is a category, say so in the threat's features")
     if x.empty:
         raise InputError(f"{path.name} has no column but the labels")
@@ -86,14 +89,6 @@ def _model_columns(model: Any) -> list[str]:
         return [port.name for port in model.ports] if len(model.ports) > 1 else []
     names = [str(name) for name in getattr(model, "feature_names_in_", ())]
     return [] if names[:1] == ["Column_0"] else names  # what LightGBM calls an array's columns
-
-
-def _feature_names(features: Any) -> list[str]:
-    if features is None:
-        return []
-    named = isinstance(features, pd.DataFrame)
-    table = respell(features, ["feature"], "features") if named else read_table(features, ["feature"])
-    return [str(name) for name in table["feature"]]
 
 
 def _require_filled(column: pd.Series, where: str) -> None:

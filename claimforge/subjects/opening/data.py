@@ -17,6 +17,7 @@ from claimforge.subjects.opening.code import load_object
 from claimforge.subjects.opening.columns import label_column, read_records
 from claimforge.subjects.opening.images import read_folder
 from claimforge.subjects.opening.labels import numbered
+from claimforge.subjects.opening.models import opened
 from claimforge.subjects.opening.preparing import arranged, batched, batches_for, scaled
 from claimforge.subjects.sample import Data, read_sample, subsample
 from claimforge.tables import read_table
@@ -49,6 +50,7 @@ def load_data(
     spec, labels = os.fspath(spec), None if labels is None else os.fspath(labels)
     if rows is not None and rows < 1:
         raise InputError(f"rows must be at least 1, not {rows}")
+    model = opened(model)
     if specs.as_code(spec):
         data = _from_code(spec, rows, seed)
     elif (path := specs.existing(spec)).is_dir():

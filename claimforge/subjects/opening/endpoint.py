@@ -125,8 +125,10 @@ class Endpoint(Foreign):
             {"name": name, "shape": v.shape, "datatype": DATATYPES[v.dtype.name], "data": v.ravel().tolist()}
             for name, v in feeds.items()
         ]
+        # MLServer computes predict_proba only when it is asked for.
+        request = {"inputs": inputs} | ({"outputs": [{"name": self.output}]} if self.output else {})
         try:
-            return self._outputs(self.transport.ask(f"{self.path}/infer", {"inputs": inputs}, charge))
+            return self._outputs(self.transport.ask(f"{self.path}/infer", request, charge))
         except Refused as refusal:
             if refusal.status != 413 or rows == 1 or self.ports[0].rows:
                 raise
@@ -176,4 +178,5 @@ class EndpointPipeline(ForeignPipeline):
             yield
         finally:
             self.model.limit = math.inf
-            announce(f"{self.name} was sent {self.model.queries - before:,} queries")
+            if sent := self.model.queries - before:
+                announce(f"{self.name} was sent {sent:,} queries")

@@ -118,7 +118,7 @@ class ForeignPipeline(Pipeline):
 
     def __call__(self, batch: Tensor) -> Any:
         by_column = len(self.model.ports) > 1
-        return bare(self.model.answers(self.form.batch(batch) if by_column else batch))
+        return self.bare(self.model.answers(self.form.batch(batch) if by_column else batch))
 
     def modules(self) -> list[nn.Module]:
         return []
@@ -126,7 +126,6 @@ class ForeignPipeline(Pipeline):
     def weights_digest(self) -> str | None:
         return self.model.digest
 
-
-def bare(outputs: dict[str, Any]) -> Any:
-    """A single output needs no name."""
-    return outputs if len(outputs) > 1 else next(iter(outputs.values()))
+    def bare(self, outputs: dict[str, Any]) -> Any:
+        """The only output needs no name. A chosen one keeps it, so that the bundle records the choice."""
+        return outputs if len(outputs) > 1 or self.model.output else next(iter(outputs.values()))

@@ -1,5 +1,6 @@
 """From a spec to a model."""
 
+import copy
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -67,6 +68,17 @@ def configured_model(config: Config) -> Any:
         if names := options.pop("headers_env", None):
             options["headers"] = _from_environment(names)
     return load_model(config.model, **options)
+
+
+def as_recorded(model: Any, output: str | int | None, randomized: bool) -> Any:
+    """A model to replay on, asked for the output that the audit read."""
+    model = (
+        load_model(model, randomized=randomized) if isinstance(model, str | os.PathLike) else opened(model)
+    )
+    if isinstance(model, Foreign) and isinstance(output, str) and model.output != output:
+        model = copy.copy(model)
+        model.output = output
+    return model
 
 
 def second_model(model: Any) -> Any:

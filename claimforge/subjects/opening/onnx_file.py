@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from claimforge.errors import InputError, needs, one_line
-from claimforge.subjects.opening.foreign import Arrays, Foreign, ForeignPipeline, bare
+from claimforge.subjects.opening.foreign import Arrays, Foreign, ForeignPipeline
 from claimforge.subjects.opening.ports import Port, pieces
 from claimforge.subjects.opening.vision import needs_vision
 from claimforge.subjects.pipelines import Pipeline, attach
@@ -124,7 +124,7 @@ class OnnxPipeline(ForeignPipeline):
         return answer
 
     def trace(self, batch: Tensor) -> Any:
-        return bare(self.model.traced(batch)) if self.traceable else self(batch)
+        return self.bare(self.model.traced(batch)) if self.traceable else self(batch)
 
 
 def _port(declared: Any) -> Port:

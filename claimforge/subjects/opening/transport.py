@@ -20,7 +20,7 @@ from claimforge.text import announce
 FIRST_WAIT, LONGEST_WAIT = 0.5, 600.0  # seconds
 MAX_ANSWER_BYTES = 256_000_000
 TRY_AGAIN = (408, 429, 500, 502, 503, 504)
-TURNED_AWAY = (413, 429)  # before the model saw anything
+TURNED_AWAY = (401, 403, 404, 413, 429)  # before the model saw anything
 
 
 class Refused(InputError):
