@@ -73,9 +73,11 @@ def find_settings(config: Path | None = None) -> Settings:
             content = tomllib.loads(load(path).text)
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}") from None
-        table = content.get("tool", {}).get("claimforge", None if path.name == "pyproject.toml" else content)
-        if table is not None:
-            return Settings(path.resolve().parent, **_checked(table, path))
+        match content:
+            case {"tool": {"claimforge": dict(table)}}:
+                return Settings(path.resolve().parent, **_checked(table, path))
+            case _ if path.name != "pyproject.toml":
+                return Settings(path.resolve().parent, **_checked(content, path))
     return Settings()
 
 

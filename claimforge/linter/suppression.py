@@ -32,7 +32,8 @@ def suppress(found: Found, comments: list[Span], active: set[str]) -> Found:
     on_line: dict[tuple[Source, int], list[_Suppression]] = defaultdict(list)
     for each in suppressions:
         source = each.comment.source
-        for line in range(source.locate(each.start)[0], source.locate(max(each.start, each.end - 1))[0] + 1):
+        first, last = source.locate(each.start)[0], source.locate(max(each.start, each.end - 1))[0]
+        for line in range(first, last + 1) if each.start < each.end else ():
             on_line[source, line].append(each)
     kept: Found = []
     for rule, flag in found:
@@ -59,7 +60,7 @@ def suppress(found: Found, comments: list[Span], active: set[str]) -> Found:
 def _read(comments: list[Span]) -> tuple[list[_Suppression], Found]:
     suppressions: list[_Suppression] = []
     faults: Found = []
-    disabled: dict[Source, list[_Suppression]] = defaultdict(list)
+    in_force: dict[Source, dict[str, _Suppression]] = defaultdict(dict)
     for whole in comments:
         comment = Span(whole.source, whole.start, whole.start + len(whole.text.rstrip()))
         directive = DIRECTIVE.match(comment.text.removesuffix("-->"))
@@ -68,13 +69,18 @@ def _read(comments: list[Span]) -> tuple[list[_Suppression], Found]:
         names, *reason = REASON.split(directive["rest"], maxsplit=1)
         verb, selectors = directive["verb"], re.findall(r"\w[\w-]*", names)
         if verb == "enable":
-            for each in disabled.pop(comment.source, []):
-                each.end = comment.start
+            for key in [key for key in in_force[comment.source] if key.startswith("disable")]:
+                in_force[comment.source].pop(key).end = comment.start
         elif problem := _problem(verb, selectors, "".join(reason)):
             faults.append((BAD_SUPPRESSION, Flag(comment, problem)))
         else:
-            suppressions.append(_Suppression(comment, selectors, *_reach(verb, comment)))
-            disabled[comment.source] += suppressions[-1:] * (verb == "disable")
+            key = " ".join([verb, *selectors]) if verb != "ignore" else ""
+            repeats = key in in_force[comment.source]  # then it covers nothing new, and is reported as unused
+            suppressions.append(
+                _Suppression(comment, selectors, *((0, 0) if repeats else _reach(verb, comment)))
+            )
+            if key and not repeats:
+                in_force[comment.source][key] = suppressions[-1]
     return suppressions, faults
 
 

@@ -19,6 +19,7 @@ PREDICATES = Patterns(
     "adversarially SAFE $",
     "SAFETY ?: achieved|solved|confirmed|unlocked|accomplished|done",
     "WHOLLY degree|level|levels of ?adversarial SAFETY",
+    "MODEL with WHOLLY ?adversarial SAFETY",
 )
 NAMED_MODELS = Patterns(
     "COPULA ?now|INFERENCE a|an ~2 SAFE ~2 MODEL|PRODUCT",
@@ -87,7 +88,7 @@ ATTACKER_WINS = Patterns(
     "THREAT ~1 defeats|defeat|survive|survives",
     "THREAT ~1 FOOL|bypasses ~2 MODEL|PRODUCT ~2 RESIST|SAFE",
     "we|to RESIST ~3 by",
-    "THREAT that|which NEG",
+    "THREAT that|which ?CAN NEG",
     "when|whether|which ?the|an|every THREAT",
     "THREAT ~2 COPULA ~1 HARD to see|notice|perceive|detect|spot|defend",
     "RESIST at|from|when",
@@ -122,6 +123,10 @@ def _is_comparison(statement: Statement, match: Match) -> bool:
 
 
 def _is_about_attack(statement: Statement, match: Match, *, named: bool = False) -> bool:
+    if statement.has("of", match.end, match.end + 1) and statement.has(
+        "each|all|various|different|a", match.end + 1, match.end + 2
+    ):
+        return False  # "shows the robustness of each model" is what a table does
     if statement.has("to|against|under|across|from|towards|with", match.end, match.end + 1):
         return names_threat(statement, match.end)
     complete = ends_phrase(statement, match.end) or statement.has("of", match.end, match.end + 1)

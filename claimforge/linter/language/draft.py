@@ -104,7 +104,10 @@ class Draft:
     @cached_property
     def is_in_the_field(self) -> bool:
         telling = sum(statement.has("FIELD") for statement in self.statements)
-        return telling > 0 and telling * ONE_SENTENCE_IN >= len(self.statements)
+        attack_run = any(statement.has("pgd|fgsm|autoattack|apgd") for statement in self.statements)
+        return "MACHINE" in self.concepts and (
+            attack_run or telling * ONE_SENTENCE_IN >= len(self.statements)
+        )
 
     def _frame(self) -> None:
         heading: Frame = None
@@ -134,7 +137,7 @@ class Draft:
 
     def _is_about_attacks(self, statement: Statement, around: set[str]) -> bool:
         """The document sets the topic. Where it touches on the field only in passing, the paragraph does."""
-        if "MACHINE" not in self.concepts and ("ELSEWHERE" in self.concepts or not self.is_fragment):
+        if "MACHINE" not in self.concepts and "ELSEWHERE" in self.concepts:
             return False
         if statement.has("FIELD"):
             return True
@@ -144,6 +147,8 @@ class Draft:
             return True
         if "ELSEWHERE" in around:
             return statement.has("FOOL") and statement.has("LEARNING")
+        if statement.has("MODEL") and statement.has("THREAT|MASKING"):
+            return True
         return self.is_fragment and not around.isdisjoint(HINTS_OF_THE_FIELD)
 
 

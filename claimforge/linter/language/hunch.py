@@ -12,6 +12,7 @@ from pathlib import Path
 from claimforge.linter.language.sentences import Sentence
 
 WEIGHTS = Path(__file__).with_name("weights.json")
+TYPICAL_FEATURES = 100
 REACH = 5  # words between two concepts that make a pair
 SUBJECTS = {
     "THREAT": "THREAT",
@@ -61,6 +62,11 @@ def features(sentence: Sentence) -> set[str]:
     return found
 
 
+def scale(found: set[str]) -> float:
+    """Keeps a long sentence from being surer just for having more words."""
+    return math.sqrt(TYPICAL_FEATURES / len(found))
+
+
 @cache
 def _weights() -> dict[str, int]:
     return json.loads(WEIGHTS.read_text(encoding="utf-8"))
@@ -69,5 +75,6 @@ def _weights() -> dict[str, int]:
 def hunch(sentence: Sentence) -> float:
     """From 0, not a verdict, to 1."""
     weights = _weights()
-    thousandths = sum(weights.get(feature, 0) for feature in features(sentence))
-    return (1 + math.tanh(thousandths / 2000)) / 2
+    found = features(sentence)
+    logit = scale(found) * sum(weights.get(feature, 0) for feature in found) / 1000
+    return (1 + math.tanh(logit / 2)) / 2

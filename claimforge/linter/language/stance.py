@@ -23,6 +23,7 @@ PROCEDURE = Patterns("CHOOSE the|a|which|for ?most|more|best SAFE|MORE|SAFETY", 
 NO_MODEL = Patterns("no|none|neither ~3 MODEL|PRODUCT ~6 COPULA|CAN|RESIST")
 THE_AUDIT = Patterns("the audit|assessment|report|review|thesis|study")
 FINDING = Patterns("INFERENCE", "and|we|results ~1 CONCLUDE|found|find")
+NAMES_ANOTHER = Patterns('is|was "|“ ~20 [cite]')
 GLOSS = Patterns("robust|secure|resistant|robustness ?MODEL :|— !#|achieved|solved|yes|confirmed|our|the|it")
 PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
@@ -78,7 +79,7 @@ def is_attributed(statement: Statement, match: Match) -> bool:
         for voice in _voices(statement, start, end)
     ):
         return True
-    if statement.has("SELF", start, match.end):
+    if statement.has("SELF", start, match.end) and not NAMES_ANOTHER.occurs(statement, match.end, end):
         return False
     if any(
         not statement.has("checklist|checks|criteria|tests|protocol", at, at + 3)

@@ -96,6 +96,10 @@ class Table:
     def _has_clean_column(self) -> bool:
         return any(column.is_clean for column in self.columns)
 
+    @cached_property
+    def _has_attack_column(self) -> bool:
+        return any(mention.part == "attack" for column in self.columns for mention in column.scope)
+
     def _labels(self, row: list[Text]) -> Iterator[Label]:
         if len(row) == 2 and SETTING.fullmatch(row[0].string.strip()):
             yield _setting(row[0].string, row[1].string)
@@ -152,7 +156,7 @@ class Table:
     def _is_of_shares(self, column: Label, labels: list[Label]) -> bool:
         """A whole number is a count, unless something says otherwise."""
         named = any(label.has("%|accuracy|acc|rate|error|asr") for label in (column, *labels, self.caption))
-        return named or any(mention.part == "attack" for mention in column.scope)
+        return named or self._has_attack_column
 
     def _is_attacked(self, column: Label, labels: list[Label]) -> bool | None:
         """The column has the last word, then the row, then the caption. None when none of them says."""

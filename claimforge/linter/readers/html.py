@@ -16,12 +16,21 @@ KINDS: dict[str, Kind] = {
 }
 
 
+NOT_A_TAG = re.compile(r"<(?=!\[|[a-zA-Z/?][^<>]*+(?!>))")
+
+
 def read(source: Source) -> Document:
     document = Document(sources=[source])
     reader = HtmlReader(document)
     reader.read(0, len(source.text))
     reader.finish()
     return document
+
+
+def _well_formed(markup: str) -> str:
+    """Makes text of what never closes, on which html.parser raises or takes quadratic time."""
+    closed = markup.rfind("-->") + 1
+    return NOT_A_TAG.sub("‹", markup[:closed] + markup[closed:].replace("<!--", "‹!--"))
 
 
 class HtmlReader(HTMLParser):
@@ -41,7 +50,7 @@ class HtmlReader(HTMLParser):
         markup = self.source.text[start:end]
         self.line_starts = [start, *(start + line.end() for line in re.finditer("\n", markup))]
         self.reset()
-        self.feed(markup)
+        self.feed(_well_formed(markup))
         self.close()
         self._flush("prose")
 

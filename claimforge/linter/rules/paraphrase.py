@@ -11,7 +11,7 @@ from claimforge.linter.language.stance import DISCLAIMER
 from claimforge.linter.rules import absence_as_proof, bare_robustness, guarantee, masking_verdict, universal
 from claimforge.linter.rules import unscoped_comparison as comparison
 from claimforge.linter.rules.rule import Flag, Rule
-from claimforge.linter.rules.verdicts import is_proven, weigh
+from claimforge.linter.rules.verdicts import THE_MODEL, is_proven, weigh
 
 LIKELY = 0.65
 # A full document has a hundred other sentences for each verdict, so the same hunch is worth less there.
@@ -31,7 +31,8 @@ BAD_NEWS = Patterns(
 
 def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple[Rule, Flag]]:
     threshold = LIKELY if reading.is_fragment else LIKELY_IN_A_DOCUMENT
-    for statement in filter(_could_be_verdict, statements):
+    own = [s for s in statements if reading.is_fragment or s.has("SELF", 0, 4) or THE_MODEL.occurs(s, 0, 1)]
+    for statement in filter(_could_be_verdict, own):
         severity = hunch(statement) > threshold and weigh(reading, statement, _whole(statement))
         if severity and not is_proven(reading, statement):
             rule = _kind(statement)
@@ -44,10 +45,15 @@ def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple
 def _could_be_verdict(statement: Statement) -> bool:
     if len(statement.words) > MAX_WORDS or statement.paragraph.block.kind in ("heading", "table"):
         return False
-    if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")):
+    if statement.words[-1] == ":" or any(
+        statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")
+    ):
         return False
     about_attack = statement.has("THREAT|FOOL|MASKING|ABSOLUTE|robustness|resilience|defense|defence")
-    if not (about_attack or any(near.has("THREAT|FOOL") for near in statement.earlier[-1:])):
+    if not (
+        about_attack
+        or (not statement.has("#") and any(near.has("THREAT|FOOL") for near in statement.earlier[-1:]))
+    ):
         return False
     return not (
         MEASURED.occurs(statement)

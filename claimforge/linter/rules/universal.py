@@ -17,7 +17,7 @@ EVERY_THREAT = Patterns(
     "future proof",
     "BUDGET ~2 as ~2 as you",
     "UNBOUNDED ~5 size|strength|strategy",
-    "THREAT ~2 always|never",
+    "THREAT !that|which ~2 always|never",
     "never ~2 THREAT",
 )
 HOLDS = Patterns(

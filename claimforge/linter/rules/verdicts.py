@@ -1,5 +1,6 @@
 """What the rules on verdicts share: from phrases to at most one flag a statement."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 
@@ -14,7 +15,7 @@ from claimforge.linter.rules.rule import Flag
 Finder = Callable[[Statement], Iterable[Match]]
 
 # Below these the classifier overrules a match. A document has many more sentences that only look like verdicts.
-UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.06, 0.4
+UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.06, 0.2
 PRESENTS = Patterns(
     "SELF",
     "present|presents|introducing|meet|yields|yielding|produces|get|gives|is|delivers|indicate|to a|an",
@@ -22,6 +23,12 @@ PRESENTS = Patterns(
 INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT")
 LABELS_A_NUMBER = Patterns(": # %|of")
 RELATIVE = Patterns("MODEL|PRODUCT that|which")
+OUR_FINDINGS = Patterns("the|these ?experimental results|experiments|findings")
+OWN_NAME = re.compile(
+    r"(?:\w{1,15}, )?(?!It|Th|\w+(?:s|ing) )[A-Z][\w-]{2,30} (?:is|has|can|cannot|can.t|will|never|[a-z]{2,15}s) "
+)
+SUBJECT_WORDS = 8
+EMPTY_IT = Patterns("it is|was ~3 to|that")
 THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
 ONLY_THOSE = Patterns(
     "attack|attacks we|that|in ~2 LISTED", "attack|attacks LISTED", "to|against|all ?the LISTED ~1 attacks"
@@ -35,10 +42,16 @@ def candidates(reading: Reading) -> list[Statement]:
 
 
 def _may_be_own(statement: Statement) -> bool:
-    if statement.has("SELF|results|experiments|findings") or statement.paragraph.concludes:
+    paragraph = statement.paragraph
+    if statement.has("SELF") or OUR_FINDINGS.occurs(statement):
         return True
     follows_own = statement.previous is not None and statement.previous.has("SELF")
-    return THE_MODEL.occurs(statement) and (follows_own or "[cite]" not in statement.paragraph.concepts)
+    if "[cite]" in paragraph.concepts and not follows_own:
+        return False
+    if paragraph.concludes or (paragraph.section <= 1 and paragraph.block.kind != "heading"):
+        return True
+    is_subject = THE_MODEL.occurs(statement, 0, SUBJECT_WORDS) or OWN_NAME.match(statement.string)
+    return bool(is_subject) or (statement.has("it", 0, 3) and not EMPTY_IT.occurs(statement, 0, 3))
 
 
 def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: bool = True) -> Iterator[Flag]:
