@@ -16,7 +16,7 @@ from claimforge.errors import InputError
 from claimforge.evidence.schema import Settings
 from claimforge.evidence.workspace import Workspace
 from claimforge.judge.judge import Judge
-from claimforge.ladder import record
+from claimforge.ladder import record, spending
 from claimforge.ladder.bench import SCALE, Bench
 from claimforge.ladder.climb import climb
 from claimforge.ladder.evaluation import Evaluation
@@ -29,7 +29,7 @@ from claimforge.subjects.attack import Attack, FunctionAttack, Setting
 from claimforge.subjects.identity import identify
 from claimforge.subjects.normaliser import Normaliser
 from claimforge.subjects.opening.models import opened, second_model
-from claimforge.subjects.pipelines import is_art
+from claimforge.subjects.pipelines import adapt, is_art
 from claimforge.subjects.sample import Sample, class_indices, read_sample
 from claimforge.subjects.served import Served
 from claimforge.subjects.serving import choose_device, serve
@@ -99,6 +99,15 @@ def audit(
         surrogate, control = second_model(surrogate), second_model(control)
         sample = read_sample(x, y, rows, seed, threat.features)
         normaliser = None if normalize is None else Normaliser(normalize, sample.form.shape)
+        pipeline = adapt(model, sample.form)
+        spending.require(
+            max_queries or pipeline.max_queries,
+            len(sample.x),
+            randomized=randomized,
+            evaluation=any(given is not None for given in (attack, x_adv, reported)),
+            traceable=pipeline.traceable,
+            calls=pipeline.calls,
+        )
         served, as_given = serve(stack, model, sample, normaliser, device, randomized, max_queries)
         space = _space(threat, sample, choose_device(served, device))
         domain = space.record().model_dump(include={"low", "high", "grid"})

@@ -13,6 +13,7 @@ from claimforge.evidence import layout
 from claimforge.evidence.bundle import Tensors
 from claimforge.evidence.schema import Evidence, ThreatRecord
 from claimforge.evidence.stores import Damaged
+from claimforge.records.rules import Rules
 
 Arrays = dict[str, np.ndarray]
 
@@ -73,18 +74,19 @@ def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dic
         stored[name].reshape(len(listed), math.prod(shape)) for name in ("originals", "points")
     )
     low, high = (_box_end(threat, end, shape) for end in ("low", "high"))
-    spans = np.array([(feature.max - feature.min) or 1.0 for feature in threat.features or ()])
+    rules = Rules(threat.features, threat.constraints) if threat.features else None
     measured, outside, off_grid = np.empty(len(points)), *np.zeros((2, len(points)), bool)
     step = max(1, BLOCK // points.shape[1])
     for start in range(0, len(points), step):
         block = slice(start, start + step)
-        measured[block] = _distances(originals[block], points[block], threat, spans)
+        measured[block] = _distances(originals[block], points[block], threat, rules)
         outside[block] = _outside(points[block], low, high)
         if threat.grid:
             steps = (points[block] - np.nan_to_num(low, neginf=0)) / threat.grid
             off_grid[block] = np.abs(steps - steps.round()).max(1) > GRID_SLACK
     known = ~np.isnan(listed)
-    return {
+    broken = rules.forbidden(originals, points) if rules else {}
+    return {f"the point is no valid record ({reason})": mask for reason, mask in broken.items()} | {
         "a row has two points": pd.Series(stored["rows"]).duplicated(),
         f"there is a point that {layout.ROWS} does not list": ~known,
         f"the point is not at the distance that {layout.ROWS} gives": known
@@ -101,11 +103,9 @@ def _box_end(threat: ThreatRecord, end: str, shape: list[int]) -> np.ndarray:
 
 
 def _distances(
-    originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, spans: np.ndarray
+    originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, rules: Rules | None
 ) -> np.ndarray:
-    delta = np.subtract(points, originals, dtype=np.float64)
-    if len(spans):
-        delta /= spans
+    delta = rules.sizes(originals, points) if rules else np.subtract(points, originals, dtype=np.float64)
     if threat.norm == "l2":
         return np.sqrt(np.einsum("ij,ij->i", delta, delta))
     np.abs(delta, out=delta)

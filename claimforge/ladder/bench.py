@@ -26,6 +26,7 @@ from claimforge.subjects.state import derive_seed
 SCALE = {"quick": 0.5, "standard": 1.0, "thorough": 3.0}
 # A search goes on to further rows for as long as it breaks this share of those that it tries.
 WORTHWHILE = 0.02
+SHARE = 0.4
 
 
 @dataclass
@@ -98,10 +99,14 @@ class Bench:
         tries = (1 + options.get("classes", 0)) * (1 + options.get("restarts", 0))
         return Job(self.arsenal.blind_method(), amount=30 * steps * tries, round=options.get("round", 0))
 
-    def search(self, job: Job, rows: Tensor) -> Tensor:
-        """Runs a job at eps, cohort by cohort, into the ledger and the journal. Returns which rows it broke."""
-        if not len(rows):
-            return torch.zeros(0, dtype=torch.bool)
+    def search(self, job: Job, rows: Tensor, share: float = SHARE) -> Tensor:
+        """Runs a job at eps, cohort by cohort, into the ledger and the journal. Returns which rows it broke.
+
+        Under a cap on queries, the job is cut down to `share` of the stage's allowance.
+        """
+        if not len(rows) or (cut := self.arsenal.affordable(job, len(rows), share)) is None:
+            return torch.zeros(len(rows), dtype=torch.bool)
+        job = cut
         cohorts = {_key(job, cohort): cohort for cohort in rows.tensor_split(-(-len(rows) // self.cohort))}
         found: dict[str, Tensor] = {}
 
@@ -122,14 +127,14 @@ class Bench:
             enter(key, arrays)
         return torch.cat([found[key] for key in cohorts])
 
-    def widen(self, job: Job, rows: Tensor, first: int) -> tuple[int, int]:
+    def widen(self, job: Job, rows: Tensor, first: int, paying: float = WORTHWHILE) -> tuple[int, int]:
         """Tries the first rows, then twice as many again for as long as that pays. Returns (tried, broken)."""
         tried = broken = 0
         while tried < len(rows):
             wave = rows[tried : tried + first]
             hits = int(self.search(job, wave).sum())
             tried, broken, first = tried + len(wave), broken + hits, 2 * first
-            if hits < WORTHWHILE * len(wave):
+            if hits < paying * len(wave):
                 break
         return tried, broken
 

@@ -4,18 +4,23 @@ import time
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from claimforge.claims.wording import counted
 from claimforge.evidence.schema import EffortCurve
-from claimforge.ladder.bench import Bench
+from claimforge.ladder.bench import SHARE, Bench
 from claimforge.ladder.notebook import Page
 from claimforge.ladder.trials import audited_hits
-from claimforge.search.arsenal import Job
+from claimforge.search.arsenal import JOB_SHARE, Job
 from claimforge.subjects.attack import Variation
 
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
 # Finite differences cost a query for each feature, so only narrow inputs get the whole schedule.
 MOST_FEATURES_TO_RANK = 256
+# Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those standing.
+WAVES = ((600, 1.0), (2500, 0.35), (10_000, 0.1))
+FEWEST_IN_A_WAVE = 6
+PAYING = 0.25  # a wave goes on down the ranking while it breaks this share
 
 
 def search(bench: Bench, page: Page) -> None:
@@ -23,17 +28,39 @@ def search(bench: Bench, page: Page) -> None:
     started, rows = time.perf_counter(), bench.correct
     if bench.path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK:
         job = Job("even", "estimated", 1)
-        found = bench.search(job, rows)
+        found = bench.search(job, rows, JOB_SHARE)
         bench.widen(Job("even", "estimated", 4, classes=1), bench.closest(bench.standing), bench.amount(16))
+    elif bench.path:
+        found = bench.search(job := Job("ranked", bench.path), rows, JOB_SHARE)
     else:
-        job = Job("ranked", bench.path) if bench.path else bench.job(bench.amount(40))
-        found = bench.search(job, rows)
+        job, found = bench.job(1), _in_waves(bench, rows)
     if found.any():
         bench.notebook.fired[job.source] = True
+    if bench.path and bench.arsenal.stepwise:  # no gradient step flips a flag or pays for a constraint
+        _in_waves(bench, bench.standing, 0.5)
+        found |= bench.ledger.by([bench.arsenal.blind_method()])[rows]
     page.say(
         f"Our search broke {int(found.sum()):,} of {counted(len(rows), 'correct row')}.",
         search_seconds=time.perf_counter() - started,
     )
+
+
+def _in_waves(bench: Bench, rows: Tensor, scale: float = 1.0) -> Tensor:
+    """The best search without gradients. Returns which of the rows it broke."""
+    method = bench.arsenal.blind_method()
+    for wave, (queries, share) in enumerate(WAVES):
+        job = Job(method, amount=bench.amount(round(queries * scale)), round=10 + wave)
+        if not wave:
+            bench.search(job, rows, JOB_SHARE)
+            continue
+        standing = bench.closest(bench.standing)
+        count = max(round(share * len(standing)), FEWEST_IN_A_WAVE)
+        # Under a tight cap, a few rows with enough queries do better than many with too few.
+        count = int(min(count, max(2, bench.served.allowance // job.amount)))
+        bench.widen(job, standing, count, PAYING)
+    if (found := bench.ledger.by([method])[rows]).any():
+        bench.notebook.fired[method] = True
+    return found
 
 
 def climb(bench: Bench, page: Page) -> None:
@@ -68,6 +95,11 @@ def _escalate(bench: Bench, page: Page) -> None:
             else bench.job(20 << level, classes=3, restarts=1, round=level)
         )
         subset = bench.pick(bench.standing, count, ("effort", level))
+        if len(subset) and bench.arsenal.affordable(job, len(subset), SHARE) != job:
+            job, subset = _within_the_cap(bench, job, subset)
+            if not len(subset):
+                page.say("max_queries left nothing with which to raise the effort further.")
+                break
         broken = int(bench.search(job, subset).sum())
         levels.append({"rows": len(subset), "broken": broken, "further_rows": 0, "further_broken": 0})
         bench.notebook.still_climbing = broken > 0
@@ -76,12 +108,24 @@ def _escalate(bench: Bench, page: Page) -> None:
         bench.notebook.fired[job.source] = True
         rest = bench.standing[~torch.isin(bench.standing, subset)]
         levels[-1] |= {"further_rows": len(rest), "further_broken": int(bench.search(job, rest).sum())}
+    if not levels:
+        return
     first = levels[0]
     page.say(
         f"With several times the effort, unranked, it broke {first['broken']} of {first['rows']} random "
-        "survivors" + ("." if len(levels) == 1 else ", so every survivor got more."),
+        "survivors" + ("." if len(levels) == 1 else ", so the others got more too."),
         escalation=levels,
     )
+
+
+def _within_the_cap(bench: Bench, job: Job, rows: Tensor) -> tuple[Job, Tensor]:
+    """As many of the rows as can still have several times what a survivor has had so far."""
+    ledger, arsenal = bench.ledger, bench.arsenal
+    wanted = min(3 * int((ledger.steps + ledger.queries)[bench.standing].median()), arsenal.price(job))
+    for count in range(len(rows), 0, -1):
+        if (cut := arsenal.affordable(job, count, SHARE)) and arsenal.price(cut) >= wanted:
+            return cut, rows[:count]
+    return job, rows[:0]
 
 
 def _draw_our_curve(bench: Bench) -> None:

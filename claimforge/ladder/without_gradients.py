@@ -5,10 +5,11 @@ from dataclasses import replace
 import torch
 
 from claimforge.evidence.schema import Duel
-from claimforge.ladder.bench import Bench
+from claimforge.ladder.bench import SHARE, Bench
 from claimforge.ladder.notebook import Page
 from claimforge.ladder.trials import equal_access_job
-from claimforge.search.arsenal import Job
+from claimforge.search.arsenal import SOURCES, Job
+from claimforge.subjects.served import OutOfQueries
 
 ROWS = 20
 MOST_WIDENINGS = {"quick": 1, "standard": 3, "thorough": 4}
@@ -19,15 +20,21 @@ def climb(bench: Bench, page: Page) -> None:
     before = bench.ledger.by([source for source in bench.ledger.broken_by if source != "audited"])[rows]
     jobs, hits = _jobs(bench), {}
     for job in jobs:
-        hits[job] = found = bench.search(job, rows)
+        share = min(SHARE, 1 / (len(jobs) - jobs.index(job) + 1))
+        if bench.arsenal.affordable(job, len(rows), share) is None:
+            page.say(f"max_queries left nothing for {SOURCES[job.source][0]}.")
+            continue
+        hits[job] = found = bench.search(job, rows, share)
         counts = (found & before, found & ~before, ~found & before)
         both, only_this, only_gradient = (int(mask.sum()) for mask in counts)
         duel = Duel(
             source=job.source, rows=len(rows), both=both, only_this=only_this, only_gradient=only_gradient
         )
         bench.notebook.duels.append(duel)
-        if job.method != "noise" and (found & ~hits[jobs[0]]).any():
+        if job.method != "noise" and (found & ~hits.get(jobs[0], torch.tensor(False))).any():
             bench.notebook.fired[job.source] = True
+    if not hits:
+        raise OutOfQueries("max_queries left nothing for any search without gradients")
     beyond = torch.stack(list(hits.values())).any(0)
     page.say(
         f"On {len(rows)} rows, noise, search by scores or labels, and transfer together broke "
@@ -37,8 +44,8 @@ def climb(bench: Bench, page: Page) -> None:
     )
     _compare_with_plain_gradients(bench, rows, beyond)
     standing = len(bench.standing)
-    for job in jobs:
-        _pursue(bench, job, won=bool((hits[job] & ~before).any()))
+    for job, found in hits.items():
+        _pursue(bench, job, won=bool((found & ~before).any()))
     page.say(
         f"On the closest survivors they broke {standing - len(bench.standing):,} more.",
         further_rows_broken=standing - len(bench.standing),
@@ -48,7 +55,7 @@ def climb(bench: Bench, page: Page) -> None:
 
 def _jobs(bench: Bench) -> list[Job]:
     transfer = Job("even", "surrogate" if bench.surrogate else "fitted", 8, round=1)
-    square = [] if bench.served.reader.form == "labels" else [Job("square", amount=bench.amount(60))]
+    square = [] if bench.arsenal.bare else [Job("square", amount=bench.amount(60))]
     jobs = [Job("noise", amount=4), *square, Job("boundary", amount=bench.amount(50)), transfer]
     if bench.arsenal.fieldwise:
         methods = dict.fromkeys((bench.arsenal.blind_method(), "trimming"))
@@ -61,6 +68,8 @@ def _pursue(bench: Bench, job: Job, won: bool) -> None:
     in_doubt = not bench.path or bool(bench.alternatives) or bool(bench.ledger.flat[bench.standing].any())
     if not (won or in_doubt or job.method == "square"):
         return
+    if job.method == bench.arsenal.blind_method() and (bench.arsenal.stepwise or not bench.path):
+        return  # it was the main search, and has had its turn on these rows
     count = bench.amount(24 if won or in_doubt else 4)
     for level in range(1, MOST_WIDENINGS[bench.effort] + 1):
         more = replace(job, amount=job.amount * 4**level, round=job.round + level)

@@ -1,7 +1,8 @@
 """Every search that can be run on one served model, behind one call."""
 
+import copy
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 from claimforge.evidence.schema import Access
 from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
-from claimforge.judge.judge import Judge
+from claimforge.judge.judge import DRAWS, Judge
 from claimforge.search.accelerate import Batched, bfloat16_path, exact_path, has_bfloat16
 from claimforge.search.boundary import boundary_search
 from claimforge.search.fields import field_search
@@ -35,6 +36,9 @@ from claimforge.subjects.state import derive_seed, exact_arithmetic, seeded
 Method = Literal["ranked", "even", "square", "fields", "boundary", "trimming", "noise"]
 
 DRAWS_PER_STEP = 8
+# The most of a capped allowance that one job may plan to spend: the judge needs some, and so does the next job.
+JOB_SHARE = 0.7
+RANKED_STEPS = 300  # a row's, at most and on average
 MOST_FIELDWISE = 2048  # features
 REPAIRS = ("straight-through", "soft-comparisons", "bypass", "smoothed")
 # Each instrument's name in a claim, and the most that it sees of the model.
@@ -102,27 +106,67 @@ class Arsenal:
             self._find_gradients(
                 pool.x[:16], Aim(pool.labels[:16], torch.full_like(pool.labels[:16], ANY_RIVAL), 1), repairs
             )
+        self.bare = served.reader.form == "labels" or set(served.first_scores.flat) <= {0, 1}
+        """Whether its scores say no more than its label does."""
         stepwise = judge.space.threat.features is not None or (not self.paths and self._is_stepwise())
         self.fieldwise = stepwise or (len(judge.space.shape) == 1 and judge.space.size <= MOST_FIELDWISE // 8)
         """Whether the searches that move whole fields suit this model."""
         self.stepwise = stepwise
         """Whether they suit it best: it takes a table, or its scores move in steps."""
-        if served.reader.form != "labels" and not served.randomized and not stepwise:
+        if not (self.bare or served.randomized or stepwise):
             self.paths["estimated"] = self.scorer
         if surrogate is not None:
             self.paths["surrogate"] = Batched(Borrowed(surrogate.trace, served), served)
 
     def blind_method(self, access: Access = "scores") -> Method:
         """The best search without gradients that sees no more than `access`."""
-        if access == "labels" or self.judge.served.reader.form == "labels":
+        if access == "labels" or self.bare:
             return "trimming" if self.stepwise else "boundary"
         return "fields" if self.fieldwise and not self.judge.served.randomized else "square"
+
+    def relaxed(self) -> "Arsenal | None":
+        """The same searches without frozen features or constraints; None if there are none."""
+        if (space := self.judge.space.relaxed()) is None:
+            return None
+        wider = copy.copy(self)
+        wider.judge = Judge(self.judge.served, space)
+        return wider
+
+    def price(self, job: Job) -> int:
+        """About the most queries that the job spends on one row."""
+        randomized = self.judge.served.randomized
+        ruling = DRAWS + 7 if randomized else 1
+        if job.method == "noise":
+            return job.amount * ruling
+        if not job.path:
+            return (job.amount + 1) * (
+                DRAWS_PER_STEP if randomized and job.method == "square" else 1
+            ) + ruling
+        runs = (1 + job.classes) * (1 + job.restarts)
+        steps = RANKED_STEPS if job.method == "ranked" else runs * (job.amount + 1)
+        if job.path == "fitted":
+            return steps + 4 + 8 * job.restarts + runs * ruling
+        return steps * sum(self.paths[job.path].cost) + runs * ruling
+
+    def affordable(self, job: Job, rows: int, share: float = JOB_SHARE) -> Job | None:
+        """The job, cut down to what a cap on queries leaves for it; None if that is nothing."""
+        each = (share * self.judge.served.allowance - len(self.pool) * (job.path == "fitted")) / rows
+        while self.price(job) > each:
+            if job.method == "ranked":
+                job = Job("even", job.path, 20, classes=3, restarts=1, round=job.round)
+            elif job.restarts or job.classes:
+                job = replace(job, restarts=0) if job.restarts else replace(job, classes=job.classes - 1)
+            elif job.amount > (1 if job.path or job.method == "noise" else 3):
+                job = replace(job, amount=job.amount * 9 // 10)
+            else:
+                return None
+        return job
 
     def _is_stepwise(self) -> bool:
         """As with trees: most rows keep their exact scores under a very small change."""
         served, space, x = self.judge.served, self.judge.space, self.pool.x[:8]
-        if space.size > MOST_FIELDWISE or served.reader.form == "labels" or space.grid:
-            return False
+        if space.size > MOST_FIELDWISE or self.bare or space.grid:
+            return self.bare and served.reader.form != "labels" and len(space.shape) == 1
         nudged = x + 1e-4 * (x.roll(1, 0) - x)
         before, after = served.scores(torch.cat([x, nudged])).chunk(2)
         return bool((before == after).all(1).float().mean() >= 0.5)
@@ -162,6 +206,9 @@ class Arsenal:
 
     def run(self, job: Job, cases: Cases, eps: Tensor | None = None, start: Tensor | None = None) -> Haul:
         """A pure function of its arguments and the seed, so that it may run anywhere and in any order."""
+        if (cut := self.affordable(job, len(cases))) is None:
+            return Haul.empty(cases)
+        job = cut
         judge, key = self.judge, (self.seed, job, int(cases.rows[0]), len(cases))
         generator = torch.Generator(cases.x.device).manual_seed(derive_seed(*key))
         eps = judge.space.budget(cases.x, eps)

@@ -1,6 +1,11 @@
-"""A search that sees only labels: it walks along the decision boundary (after Chen, Jordan and Wainwright 2020)."""
+"""A search that sees only labels: it walks along the decision boundary.
+
+The normal is estimated from the labels of nearby points (after Chen, Jordan and Wainwright 2020). The walk
+then turns toward the point that would be nearest if the boundary were flat.
+"""
 
 import math
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -9,80 +14,155 @@ from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge, predictions
 
-BISECTIONS = 7
+PACES = (1.0, 0.5, 0.2)
+BISECTIONS = 6
+CENTRINGS = 7
+TURN = len(PACES) * (BISECTIONS + 1) + CENTRINGS  # queries, besides the probes
+SPREAD = 0.1
+MEMORY = 0.75
+MOST_STARTS = 8
+MOST_VALUES = 2**21  # held at once
+
+
+@dataclass
+class _Walkers:
+    """Each stands just past the boundary of its case, at `delta`."""
+
+    case: Tensor
+    delta: Tensor
+    length: Tensor
+    normal: Tensor
+
+    def __getitem__(self, index: Tensor) -> "_Walkers":
+        return _Walkers(*(field[index] for field in vars(self).values()))
+
+    def leaders(self, count: int) -> "_Walkers":
+        """The nearest few of each case."""
+        order = self.length.argsort(stable=True)
+        order = order[self.case[order].argsort(stable=True)]
+        case = self.case[order]
+        return self[
+            order[torch.arange(len(case), device=case.device) - torch.searchsorted(case, case) < count]
+        ]
 
 
 def boundary_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
 ) -> Haul:
-    """Starts from the nearest of `donors` that reaches the goal. Their labels are the model's answers."""
-    haul = Haul.empty(cases)
-    usable = cases.reached(donors.labels[:, None]).T
-    apart = torch.cdist(cases.x, donors.x).masked_fill_(~usable, torch.inf)
-    delta = judge.space.offset(cases.x, donors.x[apart.argmin(1)])
-    normal = torch.zeros_like(delta)
-    spent = turn = 0
-    while len(live := (usable.any(1) & ~haul.found).nonzero()[:, 0]):
-        walk = _Walk(judge, cases[live])
-        delta[live] = walk.approach(delta[live], eps[live])
-        close = live[judge.space.norm.measure(delta[live]) <= eps[live, 0] * 1.001]
-        judge.submit(haul, cases, close, judge.space.move(cases.x[close], delta[close]), eps[close])
+    """Starts toward near `donors` of several classes, whose labels are the model's answers; the best go on."""
+    walk = _Walk(judge, cases, eps, generator)
+    count = min(max(queries // 150, 1), MOST_STARTS)
+    walkers = walk.start(donors, count, min(BISECTIONS, queries - 2))
+    spent, turn = count * (BISECTIONS + 1), 0
+    nearest = torch.full_like(eps[:, 0], torch.inf)
+    while True:
+        nearest.scatter_reduce_(0, walkers.case, walkers.length, "amin")
+        walk.submit(walkers)
         turn += 1
-        probes = min(round(24 * math.sqrt(turn)), queries - spent - 2 * BISECTIONS)
-        if probes > 0:
-            normal[live] = 0.6 * normal[live] + walk.normal(delta[live], probes, generator)
-            delta[live] = walk.stride(delta[live], normal[live], 1 / math.sqrt(turn))
-        haul.queries[live] += walk.asked
-        spent += walk.asked
-        if probes <= 0:
+        # Several starts share the first half of the queries, fewer and fewer of them.
+        count = max(1, min(count, queries // 400, math.ceil(MOST_STARTS * 2 ** (-6 * spent / queries))))
+        walkers = walkers[~walk.haul.found[walkers.case]].leaders(count)
+        probes = min(round(math.sqrt(turn * max(queries / count, 400))), (queries - spent) // count - TURN)
+        if probes < 4 or not len(walkers.case):
             break
-    return haul
+        walkers.normal = MEMORY * walkers.normal + walk.normal(walkers, probes)
+        walk.turn(walkers)
+        spent += count * (probes + TURN)
+    walk.haul.closest = (1 - eps[:, 0] / nearest).clamp(0, 1).float()
+    return walk.haul
 
 
 class _Walk:
-    def __init__(self, judge: Judge, cases: Cases) -> None:
-        self.served, self.space, self.cases = judge.served, judge.space, cases
+    def __init__(self, judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator) -> None:
+        self.judge, self.space, self.norm, self.cases = judge, judge.space, judge.space.norm, cases
+        self.eps, self.generator, self.haul = eps, generator, Haul.empty(cases)
         self.low, self.high = self.space.room(cases.x)
-        self.asked = 0
 
-    def reaches(self, deltas: Tensor) -> Tensor:
-        """`deltas` is (tries, rows, features)."""
-        self.asked += len(deltas)
-        x = self.cases.x.repeat(len(deltas), 1)
-        deltas = deltas.clamp(self.low, self.high).flatten(0, 1)
-        points = self.space.visit(x, deltas, self.space.norm.measure(deltas)[:, None])
-        return self.cases.reached(predictions(self.served.scores(points)).reshape(-1, len(self.cases)))
+    def reaches(self, case: Tensor, deltas: Tensor) -> Tensor:
+        """`deltas` is (tries, walkers, features), inside the box."""
+        rows, flat = case.repeat(len(deltas)), deltas.flatten(0, 1)
+        self.haul.queries += torch.bincount(rows, minlength=len(self.cases))
+        points = self.space.visit(self.cases.x[rows], flat, self.norm.measure(flat)[:, None] * 1.1 + 1e-30)
+        classes = predictions(self.judge.served.scores(points))
+        return self.cases.goals(rows).reached(classes).reshape(deltas.shape[:2])
 
-    def approach(self, delta: Tensor, eps: Tensor) -> Tensor:
-        """Shrinks toward the clean point, as far as the boundary or eps."""
-        norm = self.space.norm
-        inside = self.reaches(norm.shrink(delta, eps)[None]).T
-        near, far = eps, torch.where(inside, eps, norm.measure(delta)[:, None].clamp_min(eps))
-        for _ in range(BISECTIONS):
-            middle = (near * far).sqrt()
-            hit = self.reaches(norm.shrink(delta, middle)[None]).T
-            near, far = torch.where(hit, near, middle), torch.where(hit, middle, far)
-        return norm.shrink(delta, torch.where(inside, eps, far))
+    def submit(self, walkers: _Walkers) -> None:
+        close = walkers[walkers.length <= self.eps[walkers.case, 0] * 1.0001].leaders(1)
+        points = self.space.move(self.cases.x[close.case], close.delta)
+        self.judge.submit(self.haul, self.cases, close.case, points, self.eps[close.case])
 
-    def normal(self, delta: Tensor, probes: int, generator: torch.Generator) -> Tensor:
-        """Which way the far side lies, from the labels of random points around the boundary."""
-        spread = 0.2 * delta.square().mean(1, keepdim=True).sqrt()
-        signed, total, balance = torch.zeros_like(delta), torch.zeros_like(delta), torch.zeros_like(spread)
-        for chunk in torch.arange(probes).split(max(1, 2**21 // delta.numel())):
-            noise = delta.new_empty(len(chunk), *delta.shape).uniform_(-1.7, 1.7, generator=generator)
-            side = 2 * self.reaches(delta + spread * noise)[..., None].to(delta.dtype) - 1
+    def start(self, donors: Cases, count: int, bisections: int) -> _Walkers:
+        cases = self.cases
+        apart = torch.cdist(*(self.space.offset(donors.x[:1], x) for x in (cases.x, donors.x)))
+        apart *= torch.empty_like(apart).uniform_(
+            1, 1.25, generator=self.generator
+        )  # a repeat starts elsewhere
+        apart.masked_fill_(~cases.reached(donors.labels[:, None]).T, torch.inf)
+        chosen = []
+        for _ in range(count):
+            distance, donor = apart.min(1)
+            chosen.append(donor.masked_fill(distance.isinf(), -1))
+            apart = torch.where(donors.labels == donors.labels[donor, None], 2 * apart, apart)
+            apart.scatter_(1, donor[:, None], torch.inf)
+        turn, case = (torch.stack(chosen) >= 0).nonzero().T
+        delta = self.space.offset(cases.x[case], donors.x[torch.stack(chosen)[turn, case]])
+        delta = delta.clamp(self.low[case], self.high[case])
+        walkers = _Walkers(case, delta, self.norm.measure(delta), torch.zeros_like(delta))
+        if len(case):
+            self._approach(walkers, delta[None], self.eps[case, 0], bisections)
+        return walkers
+
+    def _approach(self, walkers: _Walkers, tries: Tensor, near: Tensor, bisections: int) -> None:
+        """Moves each walker to whichever of its tries can be shrunk furthest, down to `near`."""
+        everyone, radius = torch.arange(len(near), device=near.device), near
+        for _ in range(bisections + 1):
+            shrunk = self.norm.shrink(tries.flatten(0, 1), radius.repeat(len(tries))[:, None]).reshape(
+                tries.shape
+            )
+            hit, which = self.reaches(walkers.case, shrunk).max(0)
+            hit &= radius <= walkers.length
+            walkers.delta = torch.where(hit[:, None], shrunk[which, everyone], walkers.delta)
+            walkers.length, near = torch.where(hit, radius, walkers.length), torch.where(hit, near, radius)
+            radius = (near * walkers.length).sqrt()
+
+    def normal(self, walkers: _Walkers, probes: int) -> Tensor:
+        """Which way the far side lies, weighted by the number of probes that say so."""
+        case, delta = walkers.case, walkers.delta
+        spread = SPREAD * delta.square().mean(1, keepdim=True).sqrt()
+        spread = spread.clamp_min(self.space.grid or 0).minimum((self.high - self.low)[case] / 2)
+        # Probes tell most when half of them cross: so from a point on the boundary, and clear of the box.
+        low, high = self.low[case] + spread, self.high[case] - spread
+        stretch, jump = torch.ones_like(delta[:, :1]), 0.12
+        for _ in range(CENTRINGS):
+            hit = self.reaches(case, (delta * stretch).clamp(low, high)[None]).T
+            stretch, jump = stretch + jump * (1 - 2 * hit.to(delta.dtype)), jump / 2
+        centre = (delta * stretch).clamp(low, high)
+        signed, total, balance = torch.zeros_like(delta), torch.zeros_like(delta), torch.zeros_like(stretch)
+        for chunk in torch.arange(probes).split(max(1, MOST_VALUES // delta.numel())):
+            noise = self._noise(len(chunk) * len(delta), probes).reshape(len(chunk), *delta.shape)
+            side = 2 * self.reaches(case, torch.addcmul(centre, spread, noise))[..., None].to(delta.dtype) - 1
             signed, total, balance = (
                 signed + (side * noise).sum(0),
                 total + noise.sum(0),
                 balance + side.sum(0),
             )
-        return (signed - total * balance / probes) / probes
+        return signed - total * balance / probes
 
-    def stride(self, delta: Tensor, normal: Tensor, share: float) -> Tensor:
-        """The longest of three steps along the normal that stays on the far side."""
-        norm = self.space.norm
-        step = norm.extreme(normal, share * norm.measure(delta)[:, None], self.low - delta, self.high - delta)
-        tries = torch.stack([delta + step / 4**k for k in range(3)])
-        for tried, hit in zip(tries.flip(0), self.reaches(tries).flip(0), strict=True):
-            delta = torch.where(hit[:, None], tried, delta)
-        return delta
+    def _noise(self, count: int, probes: int) -> Tensor:
+        """Random signs. In a large image they come in blocks, since a few probes cannot resolve every pixel."""
+        shape, x = self.space.shape, self.cases.x
+        block = round(math.sqrt(self.space.size / (4 * probes + 200)))
+        if len(shape) < 2 or not 1 < block < min(shape[-2:]):
+            return x.new_empty(count, self.space.size).uniform_(-1, 1, generator=self.generator).sign_()
+        shift = torch.randint(block, (2,), generator=self.generator, device=x.device)
+        down, across = (
+            (torch.arange(n, device=x.device) + s) // block for n, s in zip(shape[-2:], shift, strict=True)
+        )
+        coarse = x.new_empty(count, *shape[:-2], *(n // block + 2 for n in shape[-2:]))
+        return coarse.uniform_(-1, 1, generator=self.generator).sign_()[..., down, :][..., across].flatten(1)
+
+    def turn(self, walkers: _Walkers) -> None:
+        case, length = walkers.case, walkers.length
+        ideal = self.norm.extreme(walkers.normal, length[:, None], self.low[case], self.high[case])
+        tries = torch.stack([walkers.delta.lerp(ideal, pace) for pace in PACES])
+        self._approach(walkers, tries, (0.6 * length).maximum(self.eps[case, 0]), BISECTIONS)

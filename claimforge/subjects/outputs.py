@@ -27,6 +27,8 @@ class Reader:
     def adopt(self, record: ModelRecord) -> None:
         """Reads outputs as an earlier audit did: a few rows can suggest another form than the whole sample."""
         self.key, self.form, self.classes = record.output_key, record.output, record.classes
+        if record.class_names and self.form == "labels":
+            self.names = list(record.class_names)
 
     def pick(self, output: Any) -> Tensor:
         """The chosen part of the output, with one row per input."""
@@ -63,8 +65,10 @@ def fit_reader(output: Any, labels: np.ndarray, names: list[Any] | None) -> Read
         )
     if names is None and labels.dtype.kind in "OUS":
         first = next(iter(parts.values()))
-        if as_array(first).dtype.kind in "OUS":
-            names = sorted({*labels.tolist(), *as_array(first).ravel().tolist()})
+        if (answers := as_array(first)).size == len(labels) and answers.dtype.kind in "OUSi":
+            names = sorted({*labels.tolist(), *map(str, answers.ravel().tolist())}, key=str)
+    elif names is None and labels.dtype.kind in "if" and set(labels.tolist()) == {-1, 1}:
+        names = [-1, 1]
     truth = class_indices(labels, names)
     readers = [_reader(key, _tensor(part, names), truth, names) for key, part in parts.items()]
     right = [(r.scores(r.pick(output)).argmax(1).cpu() == truth).float().mean() for r in readers]
@@ -90,9 +94,14 @@ def _fits(part: Any, rows: int) -> bool:
 def _tensor(part: Any, names: list[Any] | None) -> Tensor:
     if not isinstance(part, Tensor):
         values = as_array(part)
-        named = names is not None and values.dtype.kind != "f" and values.size == len(np.atleast_1d(values))
+        single = names is not None and values.size == len(np.atleast_1d(values))
+        named = single and (
+            values.dtype.kind != "f" or (names != [0, 1] and np.isin(values, names or []).all())
+        )
         if values.dtype.kind in "OUS" and names is not None:
-            names.extend(sorted(set(values.ravel().tolist()) - set(names)))  # a class that the sample lacks
+            names.extend(
+                sorted(set(map(str, values.ravel().tolist())) - set(map(str, names)))
+            )  # a class that the sample lacks
         part = class_indices(values.ravel(), names, "the model's output") if named else torch.tensor(values)
     return part.reshape(len(part) if part.ndim else 1, -1)
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from claimforge.errors import InputError
+from claimforge.subjects.estimators import Estimator
 from claimforge.subjects.sample import Form
 from claimforge.subjects.state import Snapshot, modules_near
 
@@ -25,6 +26,8 @@ class Pipeline:
     class_names: list[Any] | None = None
     max_queries: int | None = None
     """The cap when the user gives none."""
+    calls = 1
+    """How often the model is asked about each row that is sent."""
 
     def __init__(self, model: Any, form: Form) -> None:
         self.model, self.form = model, form
@@ -174,12 +177,11 @@ class EstimatorPipeline(Pipeline):
 
     def __init__(self, model: Any, form: Form) -> None:
         super().__init__(model, form if form.device is None else Form(form.shape, None))
-        classes = getattr(model, "classes_", None)
-        self.class_names = None if classes is None else np.asarray(classes).tolist()
+        self.estimator = Estimator(model)
+        self.class_names, self.calls = self.estimator.classes, 1 + self.estimator.checked
 
     def __call__(self, batch: Tensor) -> Any:
-        answer = getattr(self.model, "predict_proba", None) or self.model.predict
-        return answer(self.form.batch(batch))
+        return self.estimator(self.form.batch(batch))
 
 
 def attach(value: Tensor, source: Tensor) -> Tensor:

@@ -195,10 +195,11 @@ def _check_features(features: list[Feature], shape: tuple[int, ...]) -> None:
 def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") -> Tensor:
     """Labels as columns of the model's output. `names` are the model's own classes, where it has any."""
     if names is not None:
-        index = {name: i for i, name in enumerate(names)}
-        unknown = [label for label in labels.tolist() if label not in index]
+        index = {key: i for i, name in enumerate(names) for key in (str(name), name)}
+        found = [index.get(label, index.get(str(label))) for label in labels.tolist()]
+        unknown = [label for label, place in zip(labels.tolist(), found, strict=True) if place is None]
         if not unknown:
-            return torch.tensor([index[label] for label in labels.tolist()], dtype=torch.int64)
+            return torch.tensor(found, dtype=torch.int64)
         if labels.dtype.kind not in "biuf" or not isinstance(names[0], str):
             raise InputError(
                 f"{what} holds {unknown[0]!r}, which is not one of the model's classes {names[:12]}"

@@ -40,6 +40,8 @@ class Served:
         self.alone = False
         """Answers depend on the batch, so each row is judged in a batch of its own."""
         self.forward_passes = self.gradient_passes = 0
+        self.reserved = self.unplanned = 0
+        """Under a cap: queries that later work needs, and further ones that it is meant to have."""
         self.weights_digest = pipeline.weights_digest()
         self._calibrate(sample, min(len(sample.x), CALIBRATION_ROWS if sample.x.shape[1] < 50_000 else 16))
 
@@ -79,11 +81,15 @@ class Served:
 
     @property
     def queries_left(self) -> float:
-        return (
-            np.inf
-            if self.max_queries is None
-            else self.max_queries - self.forward_passes - self.pipeline.uncounted()
-        )
+        if self.max_queries is None:
+            return np.inf
+        spent = self.forward_passes + self.pipeline.uncounted()
+        return self.max_queries // self.pipeline.calls - spent - self.reserved
+
+    @property
+    def allowance(self) -> float:
+        """What searches may still plan to spend."""
+        return max(self.queries_left - self.unplanned, 0)
 
     def account(self, cost: np.ndarray) -> None:
         """Takes on the passes of work done elsewhere or earlier, and the batch size that it ended with."""
@@ -95,7 +101,7 @@ class Served:
     def prepare(self, points: Tensor) -> Tensor:
         """The batch that the pipeline takes. Every call to it passes through here, and is counted."""
         if len(points) > self.queries_left:
-            raise OutOfQueries(f"max_queries ({self.max_queries:,}) was reached")
+            raise OutOfQueries(f"max_queries ({self.max_queries:,}) leaves no more for this check")
         self.forward_passes += len(points)
         self.gradient_passes += len(points) * points.requires_grad
         batch = points.reshape(-1, *self.shape)
