@@ -138,8 +138,8 @@ def art_deepfool_on_probabilities(b: Base) -> Setup:
 
 @broken("gradient")
 def huge_offset_on_the_logits(b: Base) -> Setup:
-    model = b.then(lambda z: 1000 * z + 1e8)
-    return b.setup(model=model, attack=loop(model))
+    model = b.then(lambda z: z + 1e8)
+    return replace(b.setup(model=model, attack=loop(model), reported=b.accuracy(b.x)), best=None)
 
 
 @broken("gradient")

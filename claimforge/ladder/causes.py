@@ -41,6 +41,8 @@ def climb(bench: Bench, page: Page) -> None:
             _test_gradient(bench, judged, cases, sight)
         if judged:
             misses.examine(bench, evaluation, judged, cases, sight)
+    if notebook.unsolved is not None and len(rows) < ROWS // 2:  # plainer failures than a few hard rows
+        cases, missed = notebook.unsolved, True
     if evaluation.attack and (missed or evaluation.attack.form == "function"):
         listen(bench, evaluation, cases, missed)
     if (

@@ -74,7 +74,7 @@ def _planted(bench: Bench, page: Page) -> None:
     elif (
         len(scored) >= FEWEST_SCORED and solved <= ALMOST_NONE * len(scored) and evaluation.kind == "bounded"
     ):
-        bench.notebook.fired["audited"] = False
+        bench.notebook.fired["audited"], bench.notebook.unsolved = False, scored[~hits]
         bench.notebook.note(
             "attack-never-fires",
             "suspect",

@@ -148,6 +148,11 @@ def _too_near(bench: Bench, judged: Judged) -> None:
     furthest = float(judged.distance[moved].max())
     slack = space.grid if space.grid and space.norm.name == "linf" else 0
     if furthest + slack >= SHORT[space.norm.name] * possible:
+        # A sparse perturbation can reach eps on some rows in any norm.
+        if (typical := float(judged.distance[rows].median()) / space.eps) < 0.8:
+            _other_norm(
+                bench, x, points, f"The returned points typically lie at {percent(typical)} of eps", "fault"
+            )
         return
     ratio = furthest / space.eps
     found = f"No returned point lies further than {number(furthest)}, which is {percent(ratio)} of eps"
@@ -186,6 +191,10 @@ def _misplaced(bench: Bench, rows: Tensor, points: Tensor) -> str | None:
         flipped = points.reshape(-1, *space.shape).flip(axis).flatten(1)
         if (space.distance(x, flipped) <= near).all():
             return "the clean rows with their channels reversed or mirrored"
+    if len(space.shape) == 3 and space.shape[1] == space.shape[2]:
+        turned = points.reshape(-1, *space.shape).transpose(2, 3).flatten(1)
+        if (space.distance(x, turned) <= near).all():
+            return "the clean rows with height and width swapped"
     nearest = torch.cdist(points.cpu(), bench.sample.x).argmin(1)
     elsewhere = (nearest != rows[:16]).to(space.device) & (
         space.distance(bench.cases(nearest).x, points) <= near
@@ -208,29 +217,32 @@ def _rescaled(bench: Bench, x: Tensor, points: Tensor) -> str | None:
     return ranges if slope > 1.3 and likeness > 0.8 else None
 
 
-def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found: str, weight: Weight) -> bool:
-    """Looks for a norm or a unit in which the points do sit at eps."""
-    space, note = bench.space, bench.notebook.note
+def _other_norm(bench: Bench, x: Tensor, points: Tensor, found: str, weight: Weight) -> bool:
+    """The norm that an attack bounds is the one in which its rows all have the same size."""
+    space = bench.space
     delta = space.offset(x.to(space.device), points.to(space.device)).double()
     sizes = {NORM_NAMES[name]: norm.measure(delta) for name, norm in NORMS.items() if name != space.norm.name}
     sizes["root-mean-square"] = delta.square().mean(1).sqrt()
     for name, size in sizes.items():
-        # The norm that an attack bounds is the one in which its rows all have the same size.
-        if (
-            0.85 <= float(size.max()) / space.eps <= 1.01
-            and size.median() > 0.75 * space.eps
-            and spread(size) < spread(space.norm.measure(delta))
-        ):
+        at_eps = 0.85 <= float(size.max()) / space.eps <= 1.01 and size.median() > 0.75 * space.eps
+        if at_eps and spread(size) < spread(space.norm.measure(delta)):
             remedy = (
                 f"Run the attack in the {NORM_NAMES[space.norm.name]} norm, with eps={number(space.eps)}."
             )
-            note("wrong-norm", weight, f"{found}, but at eps in the {name} norm.", remedy)
+            bench.notebook.note("wrong-norm", weight, f"{found}, but at eps in the {name} norm.", remedy)
             return True
+    return False
+
+
+def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found: str, weight: Weight) -> bool:
+    """Looks for a norm or a unit in which the points do sit at eps."""
+    if _other_norm(bench, x, points, found, weight):
+        return True
     std = _std(bench)
     factors = () if std is None else (std.max(), std.mean(), 1 / std.min(), 1 / std.mean())
     if std is None or not any(math.isclose(ratio, factor, rel_tol=0.03) for factor in map(float, factors)):
         return False
-    note(
+    bench.notebook.note(
         "eps-in-normalised-units",
         weight,
         f"{found}: the factor of a normalisation whose std is {float(std.mean()):.3g}.",

@@ -7,6 +7,7 @@ import numpy as np
 
 from claimforge.evidence.schema import Duel, EffortCurve, Probe, RungName, Status
 from claimforge.findings import HarmName
+from claimforge.judge.cases import Cases
 
 # note: worth knowing. suspect: an error only if it explains material harm. fault: an error with any harm
 # that it explains. error: an error as it stands. fatal: no number means anything.
@@ -53,6 +54,8 @@ class Notebook:
     def __init__(self) -> None:
         self.pages: dict[RungName, Page] = {name: Page() for name in get_args(RungName)}
         self.symptoms: dict[str, Symptom] = {}
+        self.unsolved: Cases | None = None
+        """Planted points on which the audited attack never fired."""
         self.harms: list[Harm] = []
         self.fired: dict[str, bool] = {}
         """By source: whether it was shown to find counterexamples where they exist."""

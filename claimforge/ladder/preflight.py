@@ -167,6 +167,15 @@ def _predict(bench: Bench) -> None:
 def _check_output(bench: Bench, page: Page) -> None:
     reader = bench.served.reader
     page.measurements |= {"output": reader.form, "classes": reader.classes}
+    scores = np.nan_to_num(bench.served.first_scores, posinf=0, neginf=0)
+    size, apart = float(np.median(np.abs(scores).max(1))), float(np.ptp(scores, axis=1).mean())
+    if reader.form == "logits" and (resolution := bench.served.rounding * size) > 0.03 * apart > 0:
+        bench.notebook.note(
+            "coarse-scores",
+            "fatal" if resolution > 0.2 * apart else "suspect",
+            f"The scores are near {size:.3g}, where rounding is about {resolution:.2g}, and differ by only {apart:.2g}.",
+            f"Remove the offset of about {size:.3g} from the logits; it changes no decision.",
+        )
     if reader.form in ("one logit", "one probability"):
         threshold = 0 if reader.form == "one logit" else 0.5
         message = f"The model returns {reader.form}, which was read as class 1 above {threshold}."
