@@ -146,7 +146,7 @@ def commands(evidence: Evidence) -> Facts:
 
 def _mean(mean: float | None, count: int | None, kind: str) -> tuple[str, str]:
     """A mean over successes never stands without their count."""
-    over = f"{count:,} {kind}" if count else "no successes"
+    over = f"{count:,} {kind}" if count else f"none {kind}"
     return f"Mean distance ({over})", value_text(mean)
 
 

@@ -41,9 +41,9 @@ RATINGS = [
     ("Error", "A fault that makes the evaluation’s figure wrong or unsupported."),
     (
         "Warning",
-        "A weakness that did little harm here, or a consequence of an error that is listed before it.",
+        "A weakness that did little harm here, and could do more elsewhere.",
     ),
-    ("Note", "Context or advice. It does not affect the verdict."),
+    ("Note", "Context, advice, or a consequence of an earlier finding. It does not affect the verdict."),
 ]
 
 STANDARDS_NOTE = (

@@ -206,7 +206,7 @@ def next_steps(evidence: Evidence) -> list[str]:
     if evidence.verdict == "stands":
         steps = ["Quote the claim whole. The figure means nothing without its six parts."]
         if warnings := sum(finding.severity == "warning" for finding in evidence.findings):
-            steps.append(f"Review the {counted(warnings, 'warning')} under Findings.")
+            steps.append(f"Review the {'warning' if warnings == 1 else 'warnings'} under Findings.")
         return [
             *steps,
             "Decide whether this bound matches what a real attacker could do.",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
@@ -105,6 +106,8 @@ def _open(source: BundleLike) -> Bundle:
 def _commentary(given: StrPath | None, sources: Sequence[BundleLike]) -> Commentary | None:
     if given is None:
         return None
+    if isinstance(given, str) and re.fullmatch(r"\S+\.(md|markdown|txt)", given):
+        raise InputError(f"commentary as a str is the text itself; for a file, pass Path({given!r})")
     text = given if isinstance(given, str) else read_commentary(Path(given))
     return (
         checked(text, "commentary" if isinstance(given, str) else str(given), sources)

@@ -50,7 +50,8 @@ def test_a_withheld_report_still_lists_its_counterexamples(bundles, words):
 
 def test_a_true_zero_has_an_undefined_mean(words):
     text = words(make_bundle(hardness=20))
-    assert text.count("Mean distance (no successes) undefined") == 2
+    assert "Mean distance (none broken) undefined" in text
+    assert "Mean distance (none valid) undefined" in text
     assert "placeholder" in text
     assert "Nearest wrong answers, beyond the bound" in text
     assert "Verified counterexamples" not in text

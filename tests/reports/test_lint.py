@@ -52,6 +52,11 @@ def test_overreaching_commentary_stops_the_report(bundles, tmp_path):
     assert list(tmp_path.iterdir()) == [notes]
 
 
+def test_a_file_name_is_not_printed_as_commentary(bundles, render):
+    with pytest.raises(InputError, match="for a file, pass Path"):
+        render(bundles["stands"], "md", commentary="notes.md")
+
+
 def test_commentary_is_checked_against_the_numbers(bundles, render):
     sentence = "Our model keeps {} robust accuracy under PGD at L∞ ε = 8/255 on 200 test inputs."
     assert "keeps 63.0%" in render(bundles["overturned"], "md", commentary=sentence.format("63.0%"))
