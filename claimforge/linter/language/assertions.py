@@ -25,6 +25,7 @@ NAMED_MODELS = Patterns(
     "COPULA ?now|INFERENCE a|an ~2 SAFE ~2 MODEL|PRODUCT",
     "truly|fully|completely|inherently|genuinely|perfectly|highly ?adversarially SAFE ~1 MODEL|PRODUCT",
     "COMPOUND",
+    "COPULA a|an adversarially SAFE",
 )
 WITH_THREAT = Patterns(
     "SAFE to|against|from ~4 THREAT",
@@ -132,7 +133,7 @@ def _is_about_attack(statement: Statement, match: Match, *, named: bool = False)
     complete = ends_phrase(statement, match.end) or statement.has("of", match.end, match.end + 1)
     if not (named or complete or statement.has("ABSOLUTE|to|against", match.end - 2, match.end)):
         return False
-    return is_threatened(statement) or statement.has("MODEL")
+    return is_threatened(statement) or any(near.has("MODEL") for near in statement.nearby)
 
 
 def is_threatened(statement: Statement) -> bool:

@@ -9,7 +9,7 @@ from claimforge.linter.language.numbers import COUNT, DECIMAL, Number, parse
 from claimforge.linter.language.scope import Mention
 
 COUNT_OF = (
-    rf"(?P<count>{COUNT}|\bnone|\ball(?= of| [\d,]{2, 9} (?:\S{1, 12} ){1, 6}(?:surviv|stayed|remained|were (?:still |correct|flip|misc|broke))))"
+    rf"(?P<count>{COUNT}|\bnone|\bevery one(?= of)|\ball(?= of| [\d,]{2, 9} (?:\S{1, 12} ){1, 6}(?:surviv|stayed|remained|were (?:still |correct|flip|misc|broke))))"
     r"(?: (?:[a-z-]{2,12} ){0,3}?(?:out )?(?:of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
     r" (?:(?:the|our|its|all|these|those|first) ){0,2}|(?<=\ball) (?=\d))"
     rf"(?P<total>{COUNT})"
@@ -21,8 +21,13 @@ OF_WHICH = (  # "Of 200 images, 143 survive"
 SLASHED = (
     r"(?<![\w./])(?P<top>\d[\d,]{0,8}) ?/ ?(?!25[56]\b)(?P<bottom>[1-9]\d{0,5}(?:,\d{3})?)(?![\w/]|\.\d| ?%)"
 )
+LONE_COUNT = (  # "143 survived", "broke 57": out of the sample that the sentence names
+    r"(?<![\w.,/-])(?P<lone>\d{1,6}(?:,\d{3})?)(?= (?:of them |\w{4,8}s )?(?:still )?"
+    r"(?:surviv|remain|stay|successful|were (?:still |correct|flip|misc|broke|fool)))"
+    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=succeeded )(?=\d+ times))(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
+)
 FIGURE = Lazy(
-    rf"(?i)^{OF_WHICH}|{COUNT_OF}|{SLASHED}"
+    rf"(?i)^{OF_WHICH}|{COUNT_OF}|{SLASHED}|{LONE_COUNT}"
     rf"|(?<![\w.])(?P<percent>{DECIMAL})(?: ?(?:±|\+/-) ?[\d.]{{1,6}})?\)? ?(?:%|per ?cent\b(?!age|ile))"
     r"|\b(?P<fraction>half|(?:a|one|two|three)[- ](?:third|quarter|fifth)s?)(?= of)"
     r"|(?<![\w.,/±])(?:(?P<share>0?\.\d{1,6}|1\.0{1,4})|(?P<bare>\d{1,2}\.\d{1,2}))(?![\w/]|\.\d| ?%)"
@@ -57,7 +62,7 @@ def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
         if start in settings or match.start(form) in settings or LEVEL.match(string, match.end()):
             continue
         hedge = HEDGE.compiled.search(string[max(0, start - 16) : start])
-        count = _count(match)
+        count = _count(match, scope)
         if count is None or (count[1] >= SMALLEST_SAMPLE and (form != "bottom" or count[0] <= count[1])):
             value, slack = (100 * count[0] / count[1], 0.0) if count else _share(form, match[form].lower())
             yield Figure(
@@ -65,15 +70,16 @@ def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
             )
 
 
-def _count(match: re.Match[str]) -> tuple[int, int] | None:
-    some, whole = (
-        match["count"] or match["some"] or match["top"],
-        match["total"] or match["whole"] or match["bottom"],
-    )
+def _count(match: re.Match[str], scope: list[Mention]) -> tuple[int, int] | None:
+    if lone := match["lone"] or match["lost"]:
+        sizes = {n.value for m in scope if m.part == "sample" for n in m.numbers if n.start != match.start()}
+        return int(parse(lone)[0].value), int(sizes.pop()) if len(sizes) == 1 else 0
+    some = match["count"] or match["some"] or match["top"]
+    whole = match["total"] or match["whole"] or match["bottom"]
     if not whole:
         return None
     total = int(parse(whole.lower())[0].value)
-    return total if some.lower() == "all" else int(parse(some.lower())[0].value), total
+    return total if some.lower() in ("all", "every one") else int(parse(some.lower())[0].value), total
 
 
 def _share(form: str, written: str) -> tuple[float, float]:

@@ -38,14 +38,15 @@ TOO_GENERAL = {
 }
 
 
-def features(sentence: Sentence) -> set[str]:
+def features(sentence: Sentence, end: int | None = None) -> set[str]:
     """Words, concepts and their pairs. "Fails" is good or bad news by its subject and sign, so those count too."""
-    stems = [word[:6] for word in sentence.words]
+    stems = [word[:6] for word in sentence.words[:end]]
     tags: list[list[str]] = [[] for _ in stems]
     for concept, places in sentence.concepts.items():
         if concept.isupper() and concept not in TOO_GENERAL:
             for start, _ in places:
-                tags[start].append(concept)
+                if start < len(tags):
+                    tags[start].append(concept)
     named = [(at, role) for concept, role in SUBJECTS.items() for at, _ in sentence.find(concept, 0, 6)]
     subject = min(named, default=(0, ""))[1]
     negated = {at for _, end in sentence.find("NEG") for at in range(end, end + 4)}
@@ -72,9 +73,9 @@ def _weights() -> dict[str, int]:
     return json.loads(WEIGHTS.read_text(encoding="utf-8"))
 
 
-def hunch(sentence: Sentence) -> float:
-    """From 0, not a verdict, to 1."""
+def hunch(sentence: Sentence, end: int | None = None) -> float:
+    """From 0, not a verdict, to 1. `end` stops reading at that word."""
     weights = _weights()
-    found = features(sentence)
+    found = features(sentence, end)
     logit = scale(found) * sum(weights.get(feature, 0) for feature in found) / 1000
     return (1 + math.tanh(logit / 2)) / 2

@@ -18,14 +18,15 @@ NORM = (
     r"(?<![^\W\d])(?:[lℓ]|ell)[-_^ {]{0,2}"
     r"(?:∞|inf(?:ty|inity)?\b|oo\b|[012₀₁₂](?![\d.]\d|\w)|(?<=-)two|(?<=-)one)"
     r"|(?:\b(?:max(?:imum)?|infinity|inf|sup(?:remum)?|two|one|[12])|∞)[- ]norm|euclidean|manhattan|chebyshev"
-    r"|[‖|]_?[∞12](?!\d)|\bnorm ?[=: ] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|(?<=[=:])[12]\b|(?<=[=:] )[12]\b)"
+    r"|\bp ?= ?(?:∞|inf\b|[12](?![\d.]))|[‖|]_?[∞12](?!\d)|\bnorm ?[=: ] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|(?<=[=:])[12]\b|(?<=[=:] )[12]\b)"
 )
-NORM_HINTS = "∞|ℓ|l2|l1|l0|l_|l-|l₂|l₁|l 2|inf|loo|ell2|norm|euclid|manhattan|chebyshev|‖"
+NORM_HINTS = "∞|ℓ|l2|l1|l0|l_|l-|l₂|l₁|l 2|inf|loo|ell2|norm|euclid|manhattan|chebyshev|‖|p=|p ="
 BOUND = (
-    r"ε|ϵ|\beps(?:ilons?)?\b|\b(?:budgets?|radius|radii|bounds?|bounded by|strength)\b"
+    r"ε|ϵ|\beps(?:ilons?)?\b|\b(?:budgets?|radius|radii|bounds?|bounded by|strength|cut-?off|cap|limit(?=(?: of)? \d{0,3}[./]\d)|ball of)\b"
     r"|\bperturbations? (?:(?:size|magnitude|level|limit)s?|of)"
     r"|\b(?:by|of) (?:at most|up to|no more than|more than(?= \d{1,2} (?:gr[ae]y|lev|int|out of)))"
-    r"|\b(?:limited|capped|restricted|constrained) (?:to|at)"
+    r"|\b(?:limited|capped|restricted|constrained|confined) (?:to|at)(?: an? (?:\S{1,12} )?(?:distance|norm|size|change))?"
+    r"|\b(?:within|maximum|max\.?) (?:an? )?(?:\S{1,12} )?(?:distance|change|distortion|perturbation)"
 )
 # What may stand between a name and its value.
 LINK = (
@@ -56,6 +57,7 @@ VALUED: dict[Part, list[Lazy]] = {
     "step size": [
         Lazy(
             r"(?:α|η|\balpha|\bstep[-_ ]?(?:size|length)s?|\beps(?:ilon)?[-_ ](?:step|iter)|\bsteps? (?=of|size)"
+            r"|per-(?:step|iteration) \w{4,12}"
             rf"|\bstep(?= ?[=:]| [\d.]{{1,6}}/| 0\.)){LINK}(?:α ?= ?)?(?P<values>{VALUE})",
             "α|η|alpha|step|iter",
         ),
@@ -86,7 +88,7 @@ VALUED: dict[Part, list[Lazy]] = {
     "bound": [
         Lazy(
             rf"(?:{BOUND})(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}(?! ?(?:steps|iter|quer))",
-            "ε|ϵ|eps|budget|radi|bound|strength|perturbation|most|up to|more than|ed to|ed at",
+            "ε|ϵ|eps|budget|radi|bound|strength|perturbation|most|up to|more than|ed to|ed at|cut|cap|limit|ball|within|max",
         ),
         Lazy(
             r"(?<![\d.,])(?P<values>(?:\d[\d.]{0,5}(?:, ?| and | or )){0,5}\d[\d.]{0,5}(?: ?/ ?| out of )25[56](?:\.0)?)"

@@ -226,7 +226,11 @@ def _bind(statement: Statement, found: list[Result], scope: list[Mention]) -> No
         stated = [mention for mention in every if not mention.implied]
         for index, group in enumerate(groups):
             own = [stated[index]] if len(stated) == len(groups) > 1 else every
-            if part in ("attack", "steps", "queries"):  # "PGD-10 left 86%, but our search leaves 63%"
+            if (
+                part in ("attack", "steps", "queries")
+                and statement.has("CONTRAST")
+                and statement.has("SEARCH|THREAT|SELF|audit", *sides[index])
+            ):  # "PGD-10 left 86%, but our search leaves 63%"
                 rivals = set(sides) - {sides[index]}
                 own = [m for m in own if statement.statement(statement.word_at(m.start)) not in rivals]
             for result in group:

@@ -30,6 +30,7 @@ WORD = re.compile(
     r"|(?i:\b(?:can(?=not\b)|[a-z]{2,6}(?=n['’]t\b)))|(?i:n['’]t\b)|(?<=\w)['’](?:s|re|ve|ll|d|m)\b"
     r"|[^\W\d_]\w*|(?<=\s)[-–](?=\s)|[^\s\-‐‑–_*]"
 )
+ADVERBS = "therefore|thus|hence|consequently|accordingly|thereby"  # "is therefore robust" is one clause
 MARKS = {"cite": "[cite]", "number": "#", "address": "@"}
 CONTRACTIONS = {"n't": "not", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would", "'s": "'s"}
 SPELLED_OUT = {"ca": "can", "wo": "will", "-": "—", "–": "—", **CONTRACTIONS}
@@ -113,6 +114,7 @@ class Sentence:
     @cached_property
     def _clause_starts(self) -> list[int]:
         starts = {start for start, _ in self.find("INFERENCE|CAUSE|:|—|=|→")}
+        starts -= {at for at, _ in self.find(ADVERBS) if at and self.words[at - 1] not in (",", ";", "and")}
         starts |= {end for _, end in self.find(",") if self.has("and|which|as", end, end + 1)}
         starts |= {start for start, end in self.find("and") if self.has("COPULA|we|it|our|the", end, end + 1)}
         return sorted({*self._statement_starts, *starts, *self._commas_after("CAUSE")})

@@ -9,7 +9,7 @@ from claimforge.linter.language.patterns import Match, Patterns
 
 Stance = Literal["asserted", "softened", "denied", "supposed", "defined", "quoted", "attributed"]
 
-DISCLAIMER = Patterns("NEG ~5 WORTH|EPISTEMIC", "WORTH ~1 nothing|little|no")
+DISCLAIMER = Patterns("NEG ~5 WORTH|EPISTEMIC", "WORTH ~1 nothing|little")
 REPORTED = Patterns("OTHERS ~8 SAY", "SAY ~1 by ~3 OTHERS", "they|he|she ~2 SAY")
 OWN_CLAIM = Patterns(
     "we|i|our ~3 SAY|CONCLUDE",
@@ -29,7 +29,7 @@ PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
 )
 REFERENCE = Lazy(
-    r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:[,.]| and| et)).{10,400}?\b(?:19|20)\d\d\b"
+    r"\s*(?:\[\w{1,12}\]:? )?(?:[A-Z][\w-]{1,25},? [A-Z]\.|(?:[A-Z]\. ?){1,3}[A-Z]\w{1,25}(?:[,.]| and| et)).{0,400}?\b(?:19|20)\d\d\b"
 )
 NEGATION_REACH = 7
 
@@ -99,7 +99,7 @@ def is_attributed(statement: Statement, match: Match) -> bool:
 def _voices(statement: Statement, start: int, end: int) -> Iterator[int]:
     """Where each phrase ends that hands the floor to someone else."""
     for _, after in statement.find("HEARSAY", start, end):
-        if not statement.has("SELF", after, after + 1):
+        if not statement.has("SELF|FIELD|results|table|figure|tests|these|§", after, after + 1):
             yield after
     yield from (found.end for found in REPORTED.search(statement, start, end))
     for at, after in statement.find("ASSERT", max(1, start), end):

@@ -19,10 +19,13 @@ FAILED = Patterns(
     "NEG ~7 FOOL|flip|flipped|succeeded|succeed|misclassified",
     "NEG ~3 FIND ~4 THREAT|HIT|WEAKNESS|anything|one|any",
     "NEG ~3 HIT|WEAKNESS|changed",
-    "THREAT|SEARCH ~8 NEG ~3 ALTER|FIND",
+    "THREAT|SEARCH ~8 not|never|no|unable ~3 ALTER|FIND",
     "NEG ~4 THREAT|SEARCH ~5 ALTER|FIND",
     "survived|withstood|resisted|passed|held ~5 THREAT|SEARCH",
     "THREAT ~2 returned|left ~3 unchanged|intact",
+    "flagged|reported|returned nothing",
+    "without finding",
+    "no misclassified",
 )
 NO_SUCCESS = Patterns("success|asr ~4 # ?% $", "# ?% ~1 HIT", "# ?out of ~8 SUCCESS", "SUCCESS # ?out of|/")
 SAFE_ENOUGH = Patterns(
@@ -37,6 +40,9 @@ SAFE_ENOUGH = Patterns(
 ABOUT_THE_MODEL = Patterns("DEICTIC ~1 MODEL ~1 is|has|can|does|will|deserves|meets")
 WOULD_HAVE_FOUND = Patterns("would ?surely|certainly|already have FIND ?it|one|them $")
 MODEL_FAILED = Patterns("MODEL ?NEG failed|fails|DETECTION|RESIST")
+NOT_THERE = Patterns(
+    "FIND|FOOL ~3 , ?then it|there|none|nobody|nothing ?is|are|does NEG|can|will|exists ?there|exist|one $"
+)
 SHORT = 14  # words. So short a sentence after a failed search needs no "therefore".
 
 
@@ -104,12 +110,9 @@ def _inferred(statement: Statement, start: int, end: int) -> Iterator[Match]:
 
 def _counterfactuals(statement: Statement) -> Iterator[Match]:
     """ "If there were one, we would have found it" only looks like a supposition."""
-    if (
-        statement.has("if|had|were|any", 0, 1)
-        and statement.has("THREAT|WEAKNESS")
-        and not statement.has("NEG")
-    ):
-        for match in WOULD_HAVE_FOUND.search(statement):
+    if statement.has("if|had|were|any", 0, 1) and statement.has("THREAT|WEAKNESS"):
+        patterns = NOT_THERE if statement.has("NEG") else WOULD_HAVE_FOUND
+        for match in patterns.search(statement):
             yield Match(match.start, match.end, frozenset(range(len(statement.words))))
 
 

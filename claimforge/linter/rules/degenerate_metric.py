@@ -16,6 +16,8 @@ MEANS = Patterns(
     "AVERAGE ~8 change|move|alter|shift|perturb",
     "robustness score|metric|value ~2 zero|#",
     "metric|score ~1 returned|is|was|of # ~8 robustness|fragile|robust",
+    "by|of|needed|took|required # !%|percent ~2 on average",
+    "AVERAGE ~5 differs|differ|lies|lie ~5 #",
 )
 COUNTED = Patterns(
     "# ?out of ?the|our #",
@@ -68,7 +70,7 @@ def _is_reported(statement: Statement, match: Match) -> bool:
     in_code = statement.has("`", match.start - 1, match.start) and statement.has(
         "`", match.end, match.end + 1
     )
-    return in_code or stance(statement, match) in ("asserted", "softened")
+    return in_code or statement.has("must") or stance(statement, match) in ("asserted", "softened")
 
 
 def check(reading: Reading) -> Iterator[Flag]:

@@ -19,6 +19,7 @@ SOME_FOUND = Patterns("# ~4 were|was|got ~1 SUCCESS|ERROR")
 MOVED = Patterns(
     "differ|differs|differed|moved|changed|deviate|deviates ~9 #",
     "measured|observed|largest|mean|average|actual ~3 DISTORTION ~12 is|was|were|of|reached|reaches|: #",
+    "produced|returned|generated|gave ~1 perturbations|examples|distortion ~6 of|to|reaching #",
 )
 ADAPTIVE_STEP = {"apgd", "autoattack", "cw", "deepfool", "fab", "square", "hopskipjump", "boundary"}
 SLACK = 1.05  # a rounded bound may be this much below the real one
@@ -53,7 +54,7 @@ def _distance_above_bound(statement: Statement) -> Iterator[Flag]:
         others = [m for near in statement.nearby for m in near.scope if (near, m.start) != (statement, at)]
         bound, moved = only_value(others, "bound"), parse(statement.string[at : at + 12].split(", ")[0])[0]
         one_norm = len({mention.name for mention in others if mention.part == "norm"}) <= 1
-        is_distance = statement.has("pixel|feature|DISTORTION", match.start + 1, match.end + 4)
+        is_distance = statement.has("pixel|pixels|feature|DISTORTION", match.start + 1, match.end + 4)
         if bound and is_distance and one_norm and moved.value - moved.slack > bound * SLACK:
             message = f"this distance is beyond the bound, ε = {eps_text(bound)}"
             yield Flag(statement.span(at, at + moved.end), message)

@@ -24,6 +24,12 @@ KINDS = {
     "EVERY|UNBOUNDED|always|never": universal.RULE,
     "INFERENCE|CONCLUDE": absence_as_proof.RULE,
 }
+NO_VERDICT = Patterns(
+    "THREAT|MODEL ~2 is|are|was|were ?then|first|also ROUTINE|verified|checked|clipped|projected|attacked",
+    "no|not MORE|HARDER|SAFER",
+    "FRACTION",
+)
+ANYTHING = Patterns("against anything|everything|whatever")
 BAD_NEWS = Patterns(
     "MODEL|PRODUCT|SAFETY ~2 BAD|VULNERABLE", "MODEL|PRODUCT|SAFETY ~2 not|no ~1 GOOD|SAFE|RESIST|COPE|SAFETY"
 )
@@ -43,28 +49,23 @@ def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple
 
 
 def _could_be_verdict(statement: Statement) -> bool:
-    if len(statement.words) > MAX_WORDS or statement.paragraph.block.kind in ("heading", "table"):
+    is_prose = statement.paragraph.block.kind not in ("heading", "table") and statement.words[-1] != ":"
+    if not is_prose or len(statement.words) > MAX_WORDS or not _is_about_attack(statement):
         return False
-    if statement.words[-1] == ":" or any(
-        statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")
-    ):
+    if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")):
         return False
-    about_attack = statement.has("THREAT|FOOL|MASKING|ABSOLUTE|robustness|resilience|defense|defence")
-    if not (
-        about_attack
-        or (not statement.has("#") and any(near.has("THREAT|FOOL") for near in statement.earlier[-1:]))
-    ):
-        return False
-    return not (
-        MEASURED.occurs(statement)
-        or DISCLAIMER.occurs(statement)
-        or _is_about_something_else(statement)
-        or _is_bad_news(statement)
-    )
+    return not any(
+        each.occurs(statement) for each in (MEASURED, DISCLAIMER, NO_VERDICT)
+    ) and not _is_bad_news(statement)
 
 
-def _is_about_something_else(statement: Statement) -> bool:
-    return not statement.has("THREAT|FOOL|MASKING|BUDGET") and statement.has("to|against")
+def _is_about_attack(statement: Statement) -> bool:
+    if statement.has("THREAT|FOOL|MASKING") or ANYTHING.occurs(statement):
+        return True
+    if statement.has("to|against|#"):  # "to accents", or a setting
+        return False
+    follows_attack = any(near.has("THREAT|FOOL") for near in statement.earlier[-1:])
+    return follows_attack or statement.has("ABSOLUTE|robustness|resilience|defense|defence")
 
 
 def _is_bad_news(statement: Statement) -> bool:

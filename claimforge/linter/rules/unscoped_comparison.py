@@ -32,6 +32,9 @@ OF_ROBUSTNESS = Patterns(
     "MORE VULNERABLE than SELF",
     "no ~2 MODEL|PRODUCT ~2 as ~1 as SELF",
     "state of the art ~2 robust",
+    "the robust of ~3 COPULA ~1 MORE",
+    "least|just as SAFE as",
+    "fragile|brittle|vulnerable ~2 into ~2 SAFE",
 )
 UNDER_THREAT = Patterns(
     "OUTDO|HARDER ~9 against|under|on|facing|at|in ~3 THREAT",
@@ -48,9 +51,11 @@ UNDER_THREAT = Patterns(
     "THREAT ~4 struggle|struggles|FIZZLE more",
     "MORE ~1 SHIELD ~4 THREAT",
     "RESIST|COPE MORE THREAT|of ~4 than",
+    "THREAT ~3 HARDER to ALTER|FOOL",
 )
 
 
+SECURER_MODEL = Patterns("MODEL ~6 secure|resilient|resistant", "secure|resilient|resistant than ~3 MODEL")
 OF_ATTACKS = Patterns(
     "our|this|proposed ?new attack ~2 MORE|OUTDO", "state of the art ?adversarial attack|attacks"
 )
@@ -63,8 +68,10 @@ def comparisons(statement: Statement) -> Iterator[Match]:
         if statement.has("to|against|under|across|towards", match.end, match.end + 1):
             if names_threat(statement, match.end):
                 yield match
-        elif is_threatened(statement) or statement.has(
-            "robust|robustness|FOOL|SHIELD|defenses|defences", match.start, match.end
+        elif (
+            is_threatened(statement)
+            or SECURER_MODEL.occurs(statement)
+            or statement.has("robust|robustness|FOOL|SHIELD|defenses|defences", match.start, match.end)
         ):
             yield match
     yield from UNDER_THREAT.search(statement)

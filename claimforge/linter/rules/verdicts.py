@@ -15,7 +15,7 @@ from claimforge.linter.rules.rule import Flag
 Finder = Callable[[Statement], Iterable[Match]]
 
 # Below these the classifier overrules a match. A document has many more sentences that only look like verdicts.
-UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.06, 0.2
+UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.11, 0.2
 PRESENTS = Patterns(
     "SELF",
     "present|presents|introducing|meet|yields|yielding|produces|get|gives|is|delivers|indicate|to a|an",
@@ -62,8 +62,10 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
         ]
         if not weighed or (provable and is_proven(reading, statement)):
             continue
-        if hunch(statement) >= (UNLIKELY if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT):
-            severity, match = min(weighed, key=lambda pair: (pair[0], pair[1].start - pair[1].end))
+        severity, match = min(weighed, key=lambda pair: (pair[0], pair[1].start - pair[1].end))
+        likelihood = max(hunch(statement), hunch(statement, match.end) / 2)  # what follows may be an aside
+        least = (0 if statement.has("SELF") else UNLIKELY) if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT
+        if likelihood >= least:
             phrase = " ".join(
                 statement.string[statement.offsets[match.start] : statement.ends[match.end - 1]].split()
             )
@@ -82,7 +84,9 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
     attitude = stance(statement, match)
     if attitude not in ("asserted", "softened") or _is_generic(reading, statement, match):
         return None
-    if LABELS_A_NUMBER.occurs(statement, match.end, match.end + 2):
+    if LABELS_A_NUMBER.occurs(statement, match.end, match.end + 2) and statement.has(
+        "STEADY", match.start, match.end
+    ):
         return None
     disputable = attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4)
     return (
@@ -97,5 +101,14 @@ def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
     start = statement.clause(match.start)[0]
     if PRESENTS.occurs(statement, max(start, match.start - 10), match.start):
         return False
-    indefinite = INDEFINITE.occurs(statement, start, start + 1 if reading.is_fragment else match.start)
+    if (
+        statement.has("a|an", 0, 1)
+        and statement.has("that", 2, 5)
+        and statement.has(",|!")
+        and not statement.has("COPULA|MODAL")
+    ):
+        return False  # a slogan: "A defence that stops every attack, forever."
+    subjects = [start, *(end for _, end in statement.find(",", start, match.start))]
+    indefinite = any(INDEFINITE.occurs(statement, at, at + 1) for at in subjects)
+    indefinite = indefinite or (not reading.is_fragment and INDEFINITE.occurs(statement, start, match.start))
     return indefinite or RELATIVE.occurs(statement, match.start - 3, match.start)
