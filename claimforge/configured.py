@@ -1,6 +1,7 @@
 """Runs the audit that a configuration describes. The threat is checked before torch is loaded."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +13,14 @@ from claimforge.text import read_text
 from claimforge.threat import Threat
 
 AS_THEY_ARE = (
-    *(
-        "attack_kind",
-        "attack_space",
-        "attack_timeout",
-        "reported",
-        "normalize",
-        "randomized",
-        "name",
-        "dataset",
-    ),
-    *("store_inputs", "surrogate", "control", "out", "overwrite", "effort", "seed", "device", "batch_size"),
-    *("max_queries", "scheduler"),
+    *("attack_kind", "attack_space", "attack_timeout", "reported", "normalize", "randomized"),
+    *("name", "dataset", "store_inputs", "surrogate", "control", "out", "overwrite"),
+    *("effort", "seed", "device", "batch_size", "max_queries", "scheduler"),
 )
 FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
 
 
-def run(config: Config) -> Run:
+def run(config: Config, on_result: Callable[[Run], None]) -> Run:
     assert config.data is not None
     threat = declared_threat(config)
 
@@ -48,7 +40,7 @@ def run(config: Config) -> Run:
         options["x_adv"] = evaluation.read_saved(specs.existing(config.x_adv), data, config.divide)
     if attack is not None and config.batches is None:
         data = evaluation.suited(data, attack, model, threat.eps, kwargs)
-    return audit(model, data, threat=threat, attack=attack, progress=True, **options)
+    return audit(model, data, threat=threat, attack=attack, progress=True, on_result=on_result, **options)
 
 
 def declared_threat(config: Config) -> Threat:

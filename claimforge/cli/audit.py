@@ -77,7 +77,7 @@ def command(ctx: click.Context, /, file: Path | None, **options: Any) -> None:
 
     from claimforge.configured import run
 
-    finish(done := run(config))
+    done = run(config, finish)
     raise SystemExit(0 if done.verdict == "stands" else 1)
 
 

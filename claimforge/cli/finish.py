@@ -24,11 +24,10 @@ def require_room(bundle: Path, overwrite: bool) -> None:
     if overwrite:
         return
     choice = "choose another --out, or replace it with --overwrite"
-    # A journal beside a finished bundle is an audit to resume, which the workspace decides.
-    if (bundle / layout.DECLARATION).exists():
-        if not (bundle / layout.PROGRESS[0]).exists():
-            raise InputError(f"{bundle} already holds a finished bundle: {choice}")
+    if (bundle / layout.PROGRESS[0]).exists():  # an audit to resume, which the workspace decides
         return
+    if (bundle / layout.DECLARATION).exists():
+        raise InputError(f"{bundle} already holds a finished bundle: {choice}")
     for report in filter(Path.exists, reports_beside(bundle)):
         raise InputError(f"{report} is where a report would go: {choice}")
 
