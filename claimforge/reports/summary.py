@@ -163,7 +163,7 @@ def successes(evidence: Evidence) -> str:
         return ours
     claimed, valid = audited.claimed_successes, audited.valid_successes
     if not claimed:
-        return f"The audited attack reported no success. {ours}"
+        return f"The evaluation’s own count of successes was 0. {ours}"
     said = f"{claimed:,} {'success' if claimed == 1 else 'successes'}"
     if claimed == valid:
         return f"The audited attack reported {said}, and each was valid. {ours}"
