@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from claimforge.gallery.base import Base
 
 # The modules of this package that hold cases.
-WINGS = ("healthy", "spaces", "budgets", "masking", "wiring", "counting")
+WINGS = ("healthy", "spaces", "budgets", "masking", "wiring", "counting", "tables")
 
 
 @dataclass(frozen=True)

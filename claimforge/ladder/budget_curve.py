@@ -7,10 +7,12 @@ from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.ladder.bench import Bench
 from claimforge.ladder.notebook import Page
+from claimforge.search.arsenal import Job
 
 ROWS = 100
 BISECTIONS = 5
 STEPS = 3
+BLIND_STEPS = 10
 
 
 def climb(bench: Bench, page: Page) -> None:
@@ -18,8 +20,8 @@ def climb(bench: Bench, page: Page) -> None:
     rows = bench.pick(bench.evaluated, min(ROWS, bench.amount(ROWS // 5 if costly else ROWS)), "curve")
     cases = bench.cases(rows[torch.isin(rows, bench.correct)])
     if len(cases):
-        haul, job = _known(bench, cases), bench.job(STEPS)
-        _grow(bench, cases, haul)
+        haul, job = _known(bench, cases), bench.job(STEPS if bench.path else BLIND_STEPS)
+        _grow(bench, job, cases, haul)
         _tighten(bench, cases, haul)
         # Once more from just inside the best point so far, which turns toward a nearer part of the boundary.
         index = haul.found.nonzero()[:, 0]
@@ -56,7 +58,7 @@ def _known(bench: Bench, cases: Cases) -> Haul:
     return haul
 
 
-def _grow(bench: Bench, cases: Cases, haul: Haul) -> None:
+def _grow(bench: Bench, job: Job, cases: Cases, haul: Haul) -> None:
     """Raises the budget until each row breaks or the domain is covered."""
     widest = bench.space.diameter(bench.sample.x)
     # A margin that falls in proportion to the budget would reach zero here.
@@ -66,7 +68,7 @@ def _grow(bench: Bench, cases: Cases, haul: Haul) -> None:
     while waiting.any():
         index = waiting.nonzero()[:, 0]
         eps = eps.clamp_max(widest)
-        haul.add(index, bench.arsenal.run(bench.job(STEPS), cases[index], eps[index]))
+        haul.add(index, bench.arsenal.run(job, cases[index], eps[index]))
         waiting &= ~haul.found & (eps < widest)
         eps = eps * 2
 

@@ -18,7 +18,7 @@ ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
 # Finite differences cost a query for each feature, so only narrow inputs get the whole schedule.
 MOST_FEATURES_TO_RANK = 256
 # Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those standing.
-WAVES = ((600, 1.0), (2500, 0.35), (10_000, 0.1))
+WAVES = ((600, 1.0), (3000, 0.5), (10_000, 0.15))
 FEWEST_IN_A_WAVE = 6
 PAYING = 0.25  # a wave goes on down the ranking while it breaks this share
 

@@ -14,12 +14,13 @@ from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge, predictions
 
-PACES = (1.0, 0.5, 0.2)
+# How far to turn, and how much to trust the other walkers.
+TRIES = ((1.0, 2.0), (0.6, 0.5), (0.25, 0.0))
 BISECTIONS = 6
 CENTRINGS = 7
-TURN = len(PACES) * (BISECTIONS + 1) + CENTRINGS  # queries, besides the probes
-SPREAD = 0.1
-MEMORY = 0.75
+TURN = len(TRIES) * (BISECTIONS + 1) + CENTRINGS  # queries, besides the probes
+SPREAD = 0.4
+MEMORY = 0.9
 MOST_STARTS = 8
 MOST_VALUES = 2**21  # held at once
 
@@ -32,6 +33,8 @@ class _Walkers:
     delta: Tensor
     length: Tensor
     normal: Tensor
+    beyond: Tensor
+    """The class on the far side."""
 
     def __getitem__(self, index: Tensor) -> "_Walkers":
         return _Walkers(*(field[index] for field in vars(self).values()))
@@ -79,12 +82,14 @@ class _Walk:
         self.low, self.high = self.space.room(cases.x)
 
     def reaches(self, case: Tensor, deltas: Tensor) -> Tensor:
+        return self.cases.goals(case).reached(self.classes(case, deltas))
+
+    def classes(self, case: Tensor, deltas: Tensor) -> Tensor:
         """`deltas` is (tries, walkers, features), inside the box."""
         rows, flat = case.repeat(len(deltas)), deltas.flatten(0, 1)
         self.haul.queries += torch.bincount(rows, minlength=len(self.cases))
         points = self.space.visit(self.cases.x[rows], flat, self.norm.measure(flat)[:, None] * 1.1 + 1e-30)
-        classes = predictions(self.judge.served.scores(points))
-        return self.cases.goals(rows).reached(classes).reshape(deltas.shape[:2])
+        return predictions(self.judge.served.scores(points)).reshape(deltas.shape[:2])
 
     def submit(self, walkers: _Walkers) -> None:
         close = walkers[walkers.length <= self.eps[walkers.case, 0] * 1.0001].leaders(1)
@@ -105,9 +110,12 @@ class _Walk:
             apart = torch.where(donors.labels == donors.labels[donor, None], 2 * apart, apart)
             apart.scatter_(1, donor[:, None], torch.inf)
         turn, case = (torch.stack(chosen) >= 0).nonzero().T
-        delta = self.space.offset(cases.x[case], donors.x[torch.stack(chosen)[turn, case]])
+        donor = torch.stack(chosen)[turn, case]
+        delta = self.space.offset(cases.x[case], donors.x[donor])
         delta = delta.clamp(self.low[case], self.high[case])
-        walkers = _Walkers(case, delta, self.norm.measure(delta), torch.zeros_like(delta))
+        walkers = _Walkers(
+            case, delta, self.norm.measure(delta), torch.zeros_like(delta), donors.labels[donor]
+        )
         if len(case):
             self._approach(walkers, delta[None], self.eps[case, 0], bisections)
         return walkers
@@ -119,8 +127,10 @@ class _Walk:
             shrunk = self.norm.shrink(tries.flatten(0, 1), radius.repeat(len(tries))[:, None]).reshape(
                 tries.shape
             )
-            hit, which = self.reaches(walkers.case, shrunk).max(0)
+            classes = self.classes(walkers.case, shrunk)
+            hit, which = self.cases.goals(walkers.case).reached(classes).max(0)
             hit &= radius <= walkers.length
+            walkers.beyond = torch.where(hit, classes[which, everyone], walkers.beyond)
             walkers.delta = torch.where(hit[:, None], shrunk[which, everyone], walkers.delta)
             walkers.length, near = torch.where(hit, radius, walkers.length), torch.where(hit, near, radius)
             radius = (near * walkers.length).sqrt()
@@ -163,6 +173,17 @@ class _Walk:
 
     def turn(self, walkers: _Walkers) -> None:
         case, length = walkers.case, walkers.length
-        ideal = self.norm.extreme(walkers.normal, length[:, None], self.low[case], self.high[case])
-        tries = torch.stack([walkers.delta.lerp(ideal, pace) for pace in PACES])
+        # Boundaries between the same two classes tend to face the same way, so walkers pool what they know.
+        pair = (self.cases.labels[case] * self.judge.served.classes + walkers.beyond).unique(
+            return_inverse=True
+        )[1]
+        pooled = torch.zeros_like(walkers.normal).index_add_(0, pair, walkers.normal)[pair]
+        own, pooled = (torch.nn.functional.normalize(normal) for normal in (walkers.normal, pooled))
+        room = length[:, None], self.low[case], self.high[case]
+        tries = torch.stack(
+            [
+                walkers.delta.lerp(self.norm.extreme(own + trust * pooled, *room), pace)
+                for pace, trust in TRIES
+            ]
+        )
         self._approach(walkers, tries, (0.6 * length).maximum(self.eps[case, 0]), BISECTIONS)

@@ -11,13 +11,14 @@ from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge
 from claimforge.search.gradient import note_closest
-from claimforge.search.moves import Moves, lowest, spread
+from claimforge.search.moves import Chains, Moves, lowest, spread
 
 LEVELS = 5
 MOST_FIELDS = 32
 BLENDS = 12
 PACES = (1.0, 0.5, 0.2)
 PATIENCE = 2
+CHAIN = 1200  # queries
 # A fresh start lies this many budgets out, and each turn brings it this much nearer.
 FAR, CLOSING = 2.5, 0.65
 MOST_VALUES = 2**21  # held at once
@@ -26,29 +27,43 @@ MOST_VALUES = 2**21  # held at once
 def field_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
 ) -> Haul:
-    search = _Search(judge, Moves(judge.space, donors, cases, eps, generator), queries)
-    everyone = search.haul.open
-    search.scatter(everyone, max(1, min(8, queries - 1)), opening=True)
-    while len(live := (~search.haul.found & (search.spent < queries)).nonzero()[:, 0]):
-        left = queries - int(search.spent[live].max())
-        fields = min(MOST_FIELDS, search.moves.fields, (min(left, queries // 3 + 25) - 2 * BLENDS) // LEVELS)
+    chains = Chains(cases, queries // CHAIN)
+    queries //= chains.count
+    search = _Search(judge, Moves(judge.space, donors, chains.cases, chains.each(eps), generator))
+    search.scatter(search.haul.open, max(1, min(8, queries - 1)), opening=True)
+    while len(live := (chains.waiting(search.haul) & (search.spent < queries)).nonzero()[:, 0]):
+        # Rows with too little left for a full turn wait for the others, and take their last one together.
+        left = queries - search.spent[live]
+        fields = min(MOST_FIELDS, search.moves.fields, queries // (4 * LEVELS) + 4)
+        if (full := left >= _price(fields)).any():
+            live = live[full]
+        else:
+            live = live[2 * left > left.max()]
+            left = queries - search.spent[live]
+            fields = max((n for n in range(fields) if _price(n) <= left.min()), default=0)
         before = search.value.clone()
-        for part in live.split(max(1, MOST_VALUES // (MOST_FIELDS * LEVELS * judge.space.size))):
-            if fields < 1:
-                search.scatter(part, min(left, 8))
-                continue
-            search.survey(part, fields)
-            width = min(left - fields * LEVELS - BLENDS - len(PACES), 16 + fields * LEVELS // 4)
-            search.scatter(part[~search.haul.found[part]], width)
-        search.move_on(live[~search.haul.found[live]], before)
+        for part in live.split(max(1, MOST_VALUES // (_price(fields) * judge.space.size))):
+            if fields:
+                search.survey(part, fields)
+            else:
+                search.scatter(part, int(left.min()))
+        search.move_on(live, before)
     note_closest(search.haul, search.record, search.clean)
-    return search.haul
+    return chains.joined(search.haul)
+
+
+def _scattered(fields: int) -> int:
+    return 8 + fields * LEVELS // 3
+
+
+def _price(fields: int) -> int:
+    return 1 + fields * LEVELS + _scattered(fields) + BLENDS + len(PACES)
 
 
 class _Search:
-    def __init__(self, judge: Judge, moves: Moves, queries: int) -> None:
+    def __init__(self, judge: Judge, moves: Moves) -> None:
         self.judge, self.space, self.moves, self.cases = judge, judge.space, moves, moves.cases
-        self.haul, self.queries = Haul.empty(self.cases), queries
+        self.haul = Haul.empty(self.cases)
         scores = judge.served.scores(self.cases.x)
         # A forest's share of votes can be exactly zero, whose logarithm would drown every other gain.
         self.floor = float(scores[scores > 0].min()) if (scores == 0).any() and (scores > 0).any() else 0.0
@@ -97,9 +112,10 @@ class _Search:
         self.judge.submit(self.haul, self.cases, news, points, self.moves.eps[news])
 
     def scatter(self, index: Tensor, width: int, opening: bool = False) -> None:
+        self._keep(index, *self._ask(index, self._leaps(index, width, opening), self.radius[index]))
+
+    def _leaps(self, index: Tensor, width: int, opening: bool = False) -> Tensor:
         """Several fields at once, from donors or at random, with others taken back to pay for them."""
-        if not len(index) or width < 1:
-            return
         moves = self.moves
         deltas = moves.donated(index, width)
         if not opening:
@@ -108,8 +124,7 @@ class _Search:
             paying = moves.some(index, width, moves.random(len(index), width, 1) ** 3)
             taken = moves.some(index, width, 1.5 * moves.shares(index, width, 0.6))
             deltas = torch.where(taken, deltas, self.delta[index, None] * ~paying)
-        deltas = deltas.clamp(moves.low[index, None], moves.high[index, None])
-        self._keep(index, *self._ask(index, deltas, self.radius[index]))
+        return deltas.clamp(moves.low[index, None], moves.high[index, None])
 
     def survey(self, index: Tensor, fields: int) -> None:
         moves, now = self.moves, self.delta[index]
@@ -117,16 +132,19 @@ class _Search:
         mask = moves.field == chosen[..., None, None]
         probes = torch.where(mask, self._levels(index)[:, None], now[:, None, None]).flatten(1, 2)
         # A probe may overdraw the budget: another field can give way afterwards.
-        roomy = self.radius[index] * (1 if self.space.norm.name == "linf" else 2)
-        values, probes = self._ask(index, probes, roomy)
-        gain, change = (self.value[index, None] - values).nan_to_num(0, 0, 0), probes - now[:, None]
+        tries = torch.cat([probes, now[:, None], self._leaps(index, _scattered(fields))], 1)
+        count, radius = probes.shape[1], self.radius[index].repeat(1, tries.shape[1])
+        radius[:, :count] *= 1 if self.space.norm.name == "linf" else 2
+        values, tries = self._ask(index, tries, radius)
+        gain, probes = (values[:, count, None] - values[:, :count]).nan_to_num(0, 0, 0), tries[:, :count]
+        change = probes - now[:, None]
         earned = gain.reshape(*chosen.shape, LEVELS).abs().amax(2) / self.clean[index, None].clamp_min(1e-9)
         self.promise.index_add_(
             1, chosen.ravel(), torch.stack([earned.clamp_max(1).ravel(), earned.ravel() * 0 + 1])
         )
         blends = now[:, None] + self._knapsack(index, gain, probes) @ change
         blends = torch.cat([blends, self._along_slope(index, gain, change)], 1)
-        self._keep(index, values, probes)
+        self._keep(index, values, tries)
         waiting = ~self.haul.found[index]
         if waiting.any():
             index = index[waiting]
@@ -189,7 +207,6 @@ class _Search:
 
     def move_on(self, index: Tensor, before: Tensor) -> None:
         """Rows that are far out come nearer, and those that have stopped gaining start afresh."""
-        index = index[self.spent[index] < self.queries - 2]
         gained = before[index] - self.value[index] > 0.03 * self.value[index].abs() + 1e-8
         self.stalled[index] = (self.stalled[index] + 1) * ~gained
         eps = self.moves.eps
@@ -204,4 +221,4 @@ class _Search:
         if len(both := torch.cat([closing, stuck]).unique()):
             self.value[both], self.stalled[both] = torch.inf, 0
             start = self.delta[both].clamp(self.moves.low[both], self.moves.high[both])
-            self._keep(both, *self._ask(both, start[:, None], self.radius[both]))
+            self.delta[both] = self.moves.visit(both, start, self.radius[both])[1]

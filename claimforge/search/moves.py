@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
+from claimforge.judge.haul import Haul
 from claimforge.threat.space import Space
 
 NEAREST_DONORS = 48
@@ -74,6 +75,28 @@ class Moves:
         kinds, kind = mark.unique(return_inverse=True)
         place = torch.arange(len(mark), device=mark.device)
         return place.new_full(kinds.shape, len(mark)).scatter_reduce_(0, kind, place, "amin"), kind
+
+
+class Chains:
+    """Several searches of each case side by side: a call to a model can cost more than the rows in it."""
+
+    def __init__(self, cases: Cases, count: int) -> None:
+        self.originals, self.count = cases, max(count, 1)
+        self.index = torch.arange(len(cases), device=cases.x.device)
+        self.cases = cases[self.index.repeat(self.count)]
+
+    def each(self, column: Tensor) -> Tensor:
+        return column.repeat(self.count, 1)
+
+    def waiting(self, haul: Haul) -> Tensor:
+        """The chains of the cases for which no chain has a counterexample."""
+        return ~haul.found.reshape(self.count, -1).any(0).repeat(self.count)
+
+    def joined(self, haul: Haul) -> Haul:
+        total = Haul.empty(self.originals)
+        for parts in zip(*(field.chunk(self.count) for field in vars(haul).values()), strict=True):
+            total.add(self.index, Haul(*parts))
+        return total
 
 
 def spread(index: Tensor, deltas: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,22 +6,25 @@ from torch import Tensor
 from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge, predictions
-from claimforge.search.moves import Moves, lowest, spread
+from claimforge.search.moves import Chains, Moves, lowest, spread
 
 WIDTH = 24
+CHAIN = 1200  # queries
 PATIENCE = 7
 
 
 def trimming_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
 ) -> Haul:
+    chains = Chains(cases, queries // CHAIN)
+    cases, eps, queries = chains.cases, chains.each(eps), queries // chains.count
     haul, space = Haul.empty(cases), judge.space
     moves = Moves(space, donors, cases, eps, generator)
     delta, length = torch.zeros_like(moves.x), torch.full_like(moves.eps[:, 0], torch.inf)
     best, nearest, stalled = delta.clone(), length.clone(), torch.zeros_like(haul.queries)
     width = min(WIDTH, max(2, queries // 8))
     for spent in range(0, queries - width + 1, width):
-        if not len(live := haul.open):
+        if not len(live := chains.waiting(haul).nonzero()[:, 0]):
             break
         lost = length[live].isinf()
         tries, radius = _variants(moves, live, delta[live], length[live], width)
@@ -48,7 +51,7 @@ def trimming_search(
         if spent < 0.75 * queries <= spent + width:  # the last quarter goes to the best start
             delta, length, stalled = best.clone(), nearest.clone(), stalled * 0 - queries
     haul.closest = (1 - moves.eps[:, 0] / nearest).clamp(0, 1).float()
-    return haul
+    return chains.joined(haul)
 
 
 def _starts(moves: Moves, index: Tensor, width: int) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from claimforge.text import plain
 LIBRARIES = ("sklearn", "xgboost", "lightgbm")
 # Their predict() is not simply the highest of their scores.
 SECOND_THOUGHTS = ("SVC", "NuSVC", "FixedThresholdClassifier", "TunedThresholdClassifierCV")
+LEAD = 1e-4
 
 
 class Estimator:
@@ -50,7 +51,13 @@ class Estimator:
             scores = np.hstack([1 - scores if self.method == "predict_proba" else -scores, scores])
         if self.odds is not None:  # moves the threshold to one half
             scores = scores * self.odds / (scores @ self.odds)[:, None]
-        return self._agreeing(scores, np.asarray(self.model.predict(batch))) if self.checked else scores
+        if self.checked:
+            return self._agreeing(scores, np.asarray(self.model.predict(batch)))
+        # An even vote is no accident of rounding: it goes to the first class, every time.
+        even = np.flatnonzero((scores == scores.max(1, keepdims=True)).sum(1) > 1)
+        if _library(self.model) == "sklearn":
+            scores[even, scores[even].argmax(1)] += LEAD
+        return scores
 
     def _as_fitted(self, batch: Any) -> Any:
         """With the column names that the model was fitted with, in their order."""
@@ -72,7 +79,7 @@ class Estimator:
         chosen = predicted.reshape(-1, 1) == np.array(self.classes or range(scores.shape[1]))
         rows = chosen.any(1) & (chosen.argmax(1) != scores.argmax(1))
         scores = scores.astype(np.float64)
-        scores[rows] = scores[rows].mean(1, keepdims=True) + 1e-3 * (chosen[rows] - 1 / scores.shape[1])
+        scores[rows] = scores[rows].mean(1, keepdims=True) + LEAD * (chosen[rows] - 1 / scores.shape[1])
         return scores
 
 

@@ -1,6 +1,7 @@
 """DataFrames as rows of numbers, and back again with the names and types that the user had."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from claimforge.tables import respell
 from claimforge.threat.features import with_categories
 
 NO_SUCH_CATEGORY = -1
+_dtype = cache(types.pandas_dtype)
 
 
 def describe(x: Any, declared: Sequence[Feature] | None) -> tuple[list[Column] | None, list[Feature] | None]:
@@ -61,7 +63,7 @@ def _cells(values: np.ndarray, column: Column) -> Any:
         if column.levels is not None:
             return pd.Categorical(cells, column.levels, ordered=column.dtype == "ordered category")
         return pd.Series(cells, dtype=column.dtype)
-    dtype = types.pandas_dtype(column.dtype)
+    dtype = _dtype(column.dtype)
     with np.errstate(all="ignore"):
         cast = values.astype(getattr(dtype, "numpy_dtype", dtype))
     # An attack's fractional count reaches the model as the attack wrote it.
