@@ -14,6 +14,7 @@ from claimforge.ladder.bench import Bench
 from claimforge.ladder.evaluation import Judged
 from claimforge.ladder.notebook import Weight
 from claimforge.subjects.art_attack import ArtAttack
+from claimforge.subjects.attack import Variation
 from claimforge.threat.norms import NORMS
 from claimforge.threat.space import NOT_FINITE, OFF_GRID, OUTSIDE_BOX, OVER_BUDGET
 
@@ -127,12 +128,24 @@ def _too_far(bench: Bench, judged: Judged, rows: Tensor, some: str) -> None:
     elif rescaled := _rescaled(bench, x, points):
         remedy = f"Clamp to the range of the data, {span(x)}, and return points in its units."
         note("inputs-rescaled", "error", f"{found}: {rescaled}.", remedy)
+    elif _drifts(bench, judged, rows[:8]):
+        bench.notebook.symptoms["over-budget"].message += " With more steps they go further still."
     elif not _other_measure(bench, x, points, ratio, found, "error"):
         off_grid = not in_bytes(bench, x) or spread(judged.distance[rows]) > 0.1
         if off_grid and in_bytes(bench, points) and len(points.unique()) > 32:
             note(
                 "success-discarded", "suspect", "The returned points lie on the 8-bit grid, as after saving."
             )
+
+
+def _drifts(bench: Bench, judged: Judged, rows: Tensor) -> bool:
+    """An attack that projects onto no fixed ball goes further with every step, whatever its units."""
+    evaluation, cases = bench.evaluation, bench.cases(rows)
+    if not (evaluation and evaluation.attack and evaluation.attack.steps):
+        return False
+    points = evaluation.probe(rows, cases.x, Variation(effort=2))
+    furthest = float(judged.distance[rows].max())
+    return points is not None and float(bench.space.distance(cases.x, points).max()) > 1.3 * furthest
 
 
 def _too_near(bench: Bench, judged: Judged) -> None:

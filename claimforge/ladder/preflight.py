@@ -173,7 +173,7 @@ def _check_output(bench: Bench, page: Page) -> None:
         bench.notebook.note(
             "coarse-scores",
             "fatal" if resolution > 0.2 * apart else "suspect",
-            f"The scores are near {size:.3g}, where rounding is about {resolution:.2g}, and differ by only {apart:.2g}.",
+            f"The scores are near {size:.3g}, where rounding is {resolution:.2g}, and differ by {apart:.2g}.",
             f"Remove the offset of about {size:.3g} from the logits; it changes no decision.",
         )
     if reader.form in ("one logit", "one probability"):

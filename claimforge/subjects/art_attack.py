@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class ArtAttack(Attack):
         self.kind = kind or ("bounded" if bounded else "minimum-norm")
         self.steps = self.effective("max_iter")
         self.takes_model = is_art(self.estimator, "PyTorchClassifier")
+        labels = setting.sample.y
+        if self.takes_model and setting.targets is None and labels.dtype.kind in "if" and labels.min() < 0:
+            # We read -1 and +1 as two classes, but ART takes -1 for the last column, and so did the user's run.
+            self.setting = replace(setting, kwargs={"y": labels} | setting.kwargs)
 
     def effective(self, name: str) -> Any:
         """What really runs: PGD and AutoAttack hand their work to inner attacks with settings of their own."""
