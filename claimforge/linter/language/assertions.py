@@ -93,6 +93,10 @@ ATTACKER_WINS = Patterns(
     "when|whether|which ?the|an|every THREAT",
     "THREAT ~2 COPULA ~1 HARD to see|notice|perceive|detect|spot|defend",
     "RESIST at|from|when",
+    "THREAT that|which ~1 nothing|FIZZLE",
+    "secure MODEL|SHIELD to|against",
+    "humans|people|observers ~2 NEG",
+    "MASKING ~8 RESIST",
 )
 PAST_ENDINGS = ("ed", "stood", "held", "broke", "fell", "got", "found")
 AS_SAFE = Patterns("as SAFE|HARD as")
@@ -152,13 +156,18 @@ def _is_general(statement: Statement, match: Match) -> bool:
     if statement.has("ACCESS", match.end - 1, end) and statement.has("NEG", match.start, match.end):
         return False
     return not is_past(statement, match) and not ATTACKER_WINS.occurs(
-        statement, max(start, match.start - 2), match.end
+        statement, max(start, match.start - 3), match.end
     )
 
 
 def is_past(statement: Statement, match: Match) -> bool:
     start = statement.clause(match.start)[0]
     if statement.has("did|was|were|had|could|failed", max(start, match.start - 2), match.end):
+        return True
+    if any(
+        statement.words[at - 1].endswith(PAST_ENDINGS)
+        for at, _ in statement.find("no|nothing", match.start + 1, match.end)
+    ):
         return True
     verbs = [
         at

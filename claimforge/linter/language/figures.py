@@ -10,7 +10,7 @@ from claimforge.linter.language.scope import Mention
 
 COUNT_OF = (
     rf"(?P<count>{COUNT}|\bnone|\bevery one(?= of)|\ball(?= of| [\d,]{2, 9} (?:\S{1, 12} ){1, 6}(?:surviv|stayed|remained|were (?:still |correct|flip|misc|broke))))"
-    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:out )?(?:of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
+    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:\(?out )?(?:of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
     r" (?:(?:the|our|its|all|these|those|first) ){0,2}|(?<=\ball) (?=\d))"
     rf"(?P<total>{COUNT})"
 )
@@ -23,7 +23,7 @@ SLASHED = (
 )
 LONE_COUNT = (  # "143 survived", "broke 57": out of the sample that the sentence names
     r"(?<![\w.,/-])(?P<lone>\d{1,6}(?:,\d{3})?)(?= (?:of them |\w{4,8}s )?(?:still )?"
-    r"(?:surviv|remain|stay|successful|were (?:still |correct|flip|misc|broke|fool)))"
+    r"(?:surviv|remain|stay|successful|unbroken|correct\b(?! before)|were (?:still |correct|flip|misc|broke|fool)))"
     r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=succeeded )(?=\d+ times))(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
 )
 FIGURE = Lazy(
@@ -53,8 +53,11 @@ class Figure(NamedTuple):
     hedge: str | None = None  # a group of HEDGE
 
 
-def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
-    """Those that `scope` has not already explained as a bound, a range or the like."""
+def figures(string: str, scope: list[Mention], earlier: list[Mention]) -> Iterator[Figure]:
+    """Those that `scope` has not already explained as a bound, a range or the like.
+
+    A count with no total is out of the sample in `scope`, or else in the sentences `earlier`.
+    """
     settings = {number.start for mention in scope if mention.part != "sample" for number in mention.numbers}
     for match in FIGURE.all(string):
         form = match.lastgroup or ""
@@ -62,7 +65,7 @@ def figures(string: str, scope: list[Mention]) -> Iterator[Figure]:
         if start in settings or match.start(form) in settings or LEVEL.match(string, match.end()):
             continue
         hedge = HEDGE.compiled.search(string[max(0, start - 16) : start])
-        count = _count(match, scope)
+        count = _count(match, [*scope, *earlier])
         if count is None or (count[1] >= SMALLEST_SAMPLE and (form != "bottom" or count[0] <= count[1])):
             value, slack = (100 * count[0] / count[1], 0.0) if count else _share(form, match[form].lower())
             yield Figure(

@@ -99,9 +99,10 @@ VALUED: dict[Part, list[Lazy]] = {
             rf"(?:{NORM})(?:[- ](?:norm|ball|distance|bounded|constraint))?{LINK}{VALUES}{NO_UNIT}(?![-\w]|\.\d)",
             NORM_HINTS,
         ),
+        Lazy(rf"\((?:{NORM}), (?P<values>0?\.\d{{1,6}}|\d{{1,2}})[,)]", "(l|(ℓ"),
         Lazy(rf"(?<=% at )(?P<values>{VALUE})(?= and |[,;]|\.?$)", "% at "),
         Lazy(
-            rf"(?P<values>{VALUE})(?: (?:in|under)(?: the)? |[- ])"
+            rf"(?<![a-zℓ_-])(?P<values>{VALUE})(?: (?:in|under)(?: the)? |[- ])"
             rf"(?:{NORM}|per[- ](?:pixel|feature)|(?:gr[ae]y|intensity) levels?|budget|radius|ball)",
             f"{NORM_HINTS}|per pixel|per-|per feature|level|budget|radius|ball",
         ),

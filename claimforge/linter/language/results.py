@@ -30,6 +30,7 @@ SUBSET = Patterns(
     "on|use|used|using|sample|sampled|draw|drew|select|selected|take|took ?a|the ?random|first # of"
 )
 SCORES = Patterns("we|ours|MODEL ~1 reach|reaches|attain|attains|obtain|obtains|achieve|achieves|scores|gets")
+UNDER_ATTACK = Patterns("under|against ~2 THREAT")
 AXIS = Patterns("# % # % # %")
 NEGATED_SUCCESS = Patterns("NEG ~4 SUCCESS|ERROR", "failed|fails|fail|unsuccessful")
 
@@ -62,7 +63,11 @@ class Result:
 
 def results(statement: Statement) -> list[Result]:
     scope = statement.scope
-    written = list(figures(statement.string, scope))
+    has_sample = any(mention.part == "sample" for mention in scope)
+    earlier = (
+        [] if has_sample else [m for near in statement.earlier for m in near.scope if m.part == "sample"]
+    )
+    written = list(figures(statement.string, scope, earlier))
     places = [(statement.word_at(f.percent.start), statement.word_at(f.percent.end)) for f in written]
     edges = [(0, 0), *places, (len(statement.words), 0)]
     found: list[Result] = []
@@ -165,7 +170,15 @@ def _is_measurement(window: _Window, figure: Figure, metric: Metric | None, *, c
         return (named or (continues and figure.form == "share")) and not numbering
     if window.follows(SUBSET) and not has("SUCCESS|ACCURACY|failed", start - 8, start):
         return False
-    return metric is not None or has("fail|fails|failed")
+    counts_inputs = any(
+        m.part == "sample" and figure.percent.start < m.start < figure.percent.end
+        for m in window.statement.scope
+    )
+    return (
+        metric is not None
+        or has("fail|fails|failed")
+        or (counts_inputs and has("under|against|after") and has("THREAT"))
+    )
 
 
 def _is_own(window: _Window) -> bool:
@@ -174,7 +187,7 @@ def _is_own(window: _Window) -> bool:
     quoted = statement.is_quoted(start, window.end) and not statement.has('`|"|“', start - 1, start)
     if quoted or statement.frame == "quoted" or is_attributed(statement, place):
         return False
-    if statement.has("DEFINE|TARGET", 0, window.end + 4) or statement.has(
+    if statement.has("DEFINE|TARGET", statement.clause(start)[0], window.end + 4) or statement.has(
         "would", window.end, window.end + 1
     ):
         return False
@@ -187,12 +200,15 @@ def _is_attacked(window: _Window, metric: Metric | None, *, bounded: bool) -> bo
     labelled_clean = window.precedes("(") and window.precedes("CLEAN", skip=1)
     if labelled_clean or (window.nearest("CLEAN", "ATTACKED", "THREAT") == "CLEAN" and metric != "success"):
         return False
+    about_training = statement.has("TRAINING|training|train") and not UNDER_ATTACK.occurs(statement)
     if statement.has("ATTACKED|THREAT|fool|fools|fooled|survive|survived|survivors") or bounded:
-        return metric is not None or not statement.has("TRAINING|training|train")
+        return metric is not None or not about_training
     before = statement.previous
-    follows_attack = before is not None and before.has("THREAT") and not statement.has("TRAINING|training")
+    if before is None or not before.has("THREAT") or about_training or metric is None:
+        return False
     after_it = statement.has("FALL|it|was|that|:|remain|remained|still|stay|stayed|left|kept|keeps|retains")
-    return follows_attack and metric is not None and (metric == "success" or after_it)
+    same_run = before.paragraph is statement.paragraph and any(m.part == "bound" for m in before.scope)
+    return metric == "success" or after_it or same_run
 
 
 def _is_starting_point(statement: Statement, first: Result, second: Result) -> bool:

@@ -26,12 +26,14 @@ WORD = re.compile(
     r"|(?P<cite>\[cite\]|\[(?!0)\d{1,3}(?:[,–-] ?\d{1,3}){0,9}\]|\[@[^\]]{1,200}\]|\bet al\b\.?"
     r"|\([A-Z][^()\d]{2,80}(?:19|20)\d\d[a-z]?[);]|(?<=[a-z] )\((?:19|20)\d\d[a-z]?\))"
     r"|(?P<address>\b(?:https?://|www\.)\S+|\b\w[\w/-]{0,80}\.(?:py|md|pth?|txt|json|csv|sh|ipynb|ya?ml)\b)"
+    r"|(?P<slug>\b[a-z]{2,12}(?:-(?!of-|the-|in-|to-)[a-z]{2,12}){3,6}\b)|\b(?i:i\.e|e\.g)\."
+    r"|(?P<range>[\[(] ?[-−]?\d[\d.]{0,8} ?, ?\d[\d.]{0,8} ?[\])])"
     r"|(?P<number>\d+(?:[.,]\d+)*)"
     r"|(?i:\b(?:can(?=not\b)|[a-z]{2,6}(?=n['’]t\b)))|(?i:n['’]t\b)|(?<=\w)['’](?:s|re|ve|ll|d|m)\b"
     r"|[^\W\d_]\w*|(?<=\s)[-–](?=\s)|[^\s\-‐‑–_*]"
 )
 ADVERBS = "therefore|thus|hence|consequently|accordingly|thereby"  # "is therefore robust" is one clause
-MARKS = {"cite": "[cite]", "number": "#", "address": "@"}
+MARKS = {"cite": "[cite]", "number": "#", "address": "@", "slug": "@", "range": "[range]"}
 CONTRACTIONS = {"n't": "not", "'re": "are", "'ve": "have", "'ll": "will", "'d": "would", "'s": "'s"}
 SPELLED_OUT = {"ca": "can", "wo": "will", "-": "—", "–": "—", **CONTRACTIONS}
 SPELLED_OUT |= {short.replace("'", "’"): word for short, word in CONTRACTIONS.items()}

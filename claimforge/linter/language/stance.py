@@ -24,6 +24,8 @@ NO_MODEL = Patterns("no|none|neither ~3 MODEL|PRODUCT ~6 COPULA|CAN|RESIST")
 THE_AUDIT = Patterns("the audit|assessment|report|review|thesis|study")
 FINDING = Patterns("INFERENCE", "and|we|results ~1 CONCLUDE|found|find")
 NAMES_ANOTHER = Patterns('is|was "|“ ~20 [cite]')
+WE_MEASURE = Patterns("we ~1 CHOOSE")
+COULD_NOT = Patterns("could not !be")  # the past of "cannot"
 GLOSS = Patterns("robust|secure|resistant|robustness ?MODEL :|— !#|achieved|solved|yes|confirmed|our|the|it")
 PURPOSE = Patterns(
     "to ?be|SAY|MAKE|CONFER|RESIST|IMPROVE|REDUCE|GUARANTEE|SOLVE|COPE|build|train|evaluate|test"
@@ -149,7 +151,7 @@ def is_supposed(statement: Statement, match: Match) -> bool:
     clause = statement.clause(match.start)[0]
     inferred = statement.has("INFERENCE", clause, clause + 1)  # "so it must be safe" is no demand
     if any(
-        not (inferred and statement.words[at] == "must")
+        not (inferred and statement.words[at] == "must") and not COULD_NOT.occurs(statement, at, at + 1)
         for at, _ in _before(statement, match, "MODAL", clause)
     ):
         return True
@@ -177,6 +179,9 @@ def _is_instruction(statement: Statement, match: Match) -> bool:
     """ "Check that it is robust", "we select the most robust", or a title such as "Defending against attacks"."""
     if PROCEDURE.occurs(statement, match.start - 6, match.start - 1):
         return True
+    for found in WE_MEASURE.search(statement, statement.clause(match.start)[0], match.start):
+        if not statement.has("and|that|which|,|CONCLUDE", found.end, match.start):
+            return True
     if statement.clause(match.start)[0] or statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2):
         return False
     titled = match.start == 0 and statement.words[0].endswith("ing") and not statement.has("COPULA|.|!")

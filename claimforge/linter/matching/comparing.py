@@ -103,6 +103,10 @@ def _says(result: Result, count: float, total: int) -> bool:
     return result.percent.agrees(exact) or stretched.get(result.figure.hedge or "", False)
 
 
+def is_clean_figure(result: Result, facts: Facts) -> bool:
+    return facts.pooled.examples > 0 and _says(result, facts.clean_correct, facts.pooled.examples)
+
+
 def _number(claimed: Claimed, facts: Facts, outcome: Outcome) -> Iterator[Disagreement]:
     result = claimed.result
     readings = _readings(result, facts, outcome)

@@ -15,7 +15,7 @@ from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.results import Result
 from claimforge.linter.language.scope import Mention
 from claimforge.linter.language.sentences import Sentence, split
-from claimforge.linter.matching.comparing import Claimed, Disagreement, disagreements, plain
+from claimforge.linter.matching.comparing import Claimed, Disagreement, disagreements, is_clean_figure, plain
 from claimforge.linter.matching.facts import Facts, Outcome, from_macros
 from claimforge.linter.matching.ownership import belongs_elsewhere, is_refuted, names_model
 from claimforge.linter.matching.rewriting import rewrite
@@ -87,6 +87,12 @@ class Judge:
 
     def _is_excused(self, match: Match, together: list[Match], supported: set[Paragraph]) -> bool:
         result = match.result
+        if (
+            result.statement
+            and not result.statement.has("THREAT|ATTACKED|BUDGET")
+            and is_clean_figure(result, match.facts)
+        ):
+            return True
         if not match.has_number or match.differences:
             rows = {other.result.row for other in together if other.has_number and other.result.attacked}
             if belongs_elsewhere(result, self.bundles, rows, beside_ours=result.paragraph in supported):

@@ -74,7 +74,10 @@ def is_refuted(result: Result, *, corrected: bool, overturned: bool) -> bool:
     start, end = statement.statement(word)
     if overturned:
         after = statement.following
-        return corrected or statement.has("DISOWNED") or (after is not None and after.has("DISOWNED"))
+        audits = statement.has("audited") and statement.has("reported|claims|submitted")
+        return (
+            corrected or audits or statement.has("DISOWNED") or (after is not None and after.has("DISOWNED"))
+        )
     label = read_label(result.label)
     return (label.has("DISOWNED") and not label.has("corrected|correction")) or (
         corrected and statement.has(REPORTED, start, end) and statement.has("CONTRAST")

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from claimforge.linter.language.assertions import MEASURED, safety_claims
 from claimforge.linter.language.draft import Statement
@@ -65,8 +65,11 @@ def _is_zero(statement: Statement, match: Match) -> bool:
     return not statement.string[statement.offsets[first] : statement.ends[first]].strip("0.")
 
 
-def conclusions(statement: Statement) -> Iterator[Match]:
-    """After a failed search, whatever follows a "therefore" is a verdict, unless it is a careful one."""
+def conclusions(statement: Statement, *, terse: bool = True) -> Iterator[Match]:
+    """After a failed search, whatever follows a "therefore" is a verdict, unless it is a careful one.
+
+    In `terse` writing a colon, or a short sentence of its own, does for the "therefore".
+    """
     yield from _counterfactuals(statement)
     here = _search_failed(statement)
     if not (here or any(map(_search_failed, statement.earlier[-2:]))):
@@ -74,7 +77,9 @@ def conclusions(statement: Statement) -> Iterator[Match]:
     links = _links(statement)
     if links or not here:
         yield from safety_claims(statement)
-    if not here and len(statement.words) <= SHORT:
+    if not terse:
+        links = [end for _, end in statement.find("INFERENCE|CONCLUDE") if end in links]
+    elif not here and len(statement.words) <= SHORT:
         links.append(0)
     for start in links:
         end = statement.statement(start)[1]
@@ -117,7 +122,9 @@ def _counterfactuals(statement: Statement) -> Iterator[Match]:
 
 
 def check(reading: Reading) -> Iterator[Flag]:
-    return flag_verdicts(reading, conclusions, "{} turns a failed search into safety")
+    return flag_verdicts(
+        reading, partial(conclusions, terse=reading.is_fragment), "{} turns a failed search into safety"
+    )
 
 
 RULE = Rule(

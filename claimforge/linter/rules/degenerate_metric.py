@@ -11,6 +11,7 @@ MEANS = Patterns(
     "AVERAGE ~4 DISTORTION",
     "DISTORTION ~6 AVERAGE",
     "empirical robustness",
+    "minimal|minimum ~1 DISTORTION of zero|# CONCLUDE",
     "empirical_robustness",
     "clever score",
     "AVERAGE ~8 change|move|alter|shift|perturb",

@@ -57,7 +57,10 @@ UNDER_THREAT = Patterns(
 
 SECURER_MODEL = Patterns("MODEL ~6 secure|resilient|resistant", "secure|resilient|resistant than ~3 MODEL")
 OF_ATTACKS = Patterns(
-    "our|this|proposed ?new attack ~2 MORE|OUTDO", "state of the art ?adversarial attack|attacks"
+    "our|this|proposed ?new attack ~2 MORE|OUTDO",
+    "state of the art ?adversarial attack|attacks",
+    "THREAT doing|do|does|perform|performs|performing better",
+    "best SHIELD varies|depends|differs",
 )
 
 

@@ -17,10 +17,11 @@ Finder = Callable[[Statement], Iterable[Match]]
 # Below these the classifier overrules a match. A document has many more sentences that only look like verdicts.
 UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.11, 0.2
 PRESENTS = Patterns(
-    "SELF",
+    "we|i|our|ours|paper|work|proposed",
     "present|presents|introducing|meet|yields|yielding|produces|get|gives|is|delivers|indicate|to a|an",
 )
-INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT")
+SLOGAN = Patterns("a|an ~3 that ~9 ,|!")  # "A defence that stops every attack, forever."
+INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT|input|point")
 LABELS_A_NUMBER = Patterns(": # %|of")
 RELATIVE = Patterns("MODEL|PRODUCT that|which")
 OUR_FINDINGS = Patterns("the|these ?experimental results|experiments|findings")
@@ -101,13 +102,8 @@ def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
     start = statement.clause(match.start)[0]
     if PRESENTS.occurs(statement, max(start, match.start - 10), match.start):
         return False
-    if (
-        statement.has("a|an", 0, 1)
-        and statement.has("that", 2, 5)
-        and statement.has(",|!")
-        and not statement.has("COPULA|MODAL")
-    ):
-        return False  # a slogan: "A defence that stops every attack, forever."
+    if SLOGAN.occurs(statement, 0, 1) and not statement.has("COPULA|MODAL"):
+        return False
     subjects = [start, *(end for _, end in statement.find(",", start, match.start))]
     indefinite = any(INDEFINITE.occurs(statement, at, at + 1) for at in subjects)
     indefinite = indefinite or (not reading.is_fragment and INDEFINITE.occurs(statement, start, match.start))
