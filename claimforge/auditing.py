@@ -3,8 +3,8 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sized
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from typing import Any
 
@@ -124,11 +124,14 @@ def audit(
             attack_space == "normalized",
             attack_kwargs or {},
         )
+        x_adv = sample.cut(x_adv)
+        if isinstance(x_adv, Sized) and len(x_adv) != len(sample.x):
+            raise InputError(f"x_adv has {len(x_adv):,} rows but x has {len(sample.x):,}")
         audited = _attack(attack, model, attack_kind, setting)
         as_given.include(audited.modules() if audited else [])
         others = [
-            None if other is None else serve(stack, other, sample, normaliser, space.device)[0]
-            for other in (surrogate, control)
+            None if other is None else _beside(stack, role, other, served, sample)
+            for role, other in (("surrogate", surrogate), ("control", control))
         ]
 
         settings = {
@@ -159,7 +162,7 @@ def audit(
             evaluation = Evaluation(
                 setting,
                 audited,
-                sample.cut(x_adv),
+                x_adv,
                 _share(reported),
                 kind,
                 timeout,
@@ -258,6 +261,23 @@ def _targets(threat: Threat, sample: Sample, served: Served) -> Tensor | None:
     if ((targets < 0) | (targets >= served.classes)).any():
         raise InputError(f"target must lie among the model's classes, 0 to {served.classes - 1}")
     return targets
+
+
+def _beside(stack: ExitStack, role: str, model: Any, served: Served, sample: Sample) -> Served:
+    """A second model, which must answer the same question as the served one."""
+    try:
+        other = serve(stack, model, sample, served.normaliser, served.pipeline.device)[0]
+    except InputError as error:
+        raise InputError(f"{role}: {error}") from error
+    if other.classes != served.classes:
+        raise InputError(f"the {role} has {other.classes} classes, but the model has {served.classes}")
+    point = sample.x[:2].to(served.pipeline.device, copy=True).requires_grad_()
+    with suppress(Exception):  # whatever it raises, it gave no gradient
+        if role != "surrogate" or (other.pipeline.traceable and other.trace(point).requires_grad):
+            return other
+    raise InputError(
+        "the surrogate must give gradients: pass a torch module, or leave it out to have one fitted"
+    )
 
 
 def _attack(attack: Any, model: Any, kind: Any, setting: Setting) -> Attack | None:

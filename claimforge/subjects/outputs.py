@@ -32,7 +32,9 @@ class Reader:
 
     def pick(self, output: Any) -> Tensor:
         """The chosen part of the output, with one row per input."""
-        return _tensor(_parts(output)[self.key], self.names)
+        picked = _tensor(_parts(output)[self.key], self.names)
+        # A model that ends in squeeze() drops the batch axis when it is given one row.
+        return picked.reshape(-1, self.classes) if self.form in ("logits", "probabilities") else picked
 
     def scores(self, picked: Tensor) -> Tensor:
         """The predicted class is the first highest score."""

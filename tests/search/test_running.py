@@ -77,6 +77,12 @@ def test_bfloat16_proposals_leave_the_count_alone(monkeypatch):
     assert run.result.survivors == (worst_margin(model, x, y, "linf", 0.04) > 0).sum()
 
 
+def test_a_model_that_squeezes_away_a_batch_of_one():
+    model, x, y = linear_problem()
+    run = cf.audit(lambda batch: model(batch).squeeze(), x, y, threat=THREAT, batch_size=1, effort="quick")
+    assert [rung.status for rung in run.rungs] == ["passed"] * 8
+
+
 def test_a_tie_is_borderline_and_no_survivor():
     layer = nn.Linear(1, 2)
     layer.load_state_dict({"weight": torch.tensor([[0.0], [1.0]]), "bias": torch.tensor([0.5, 0.0])})
@@ -124,6 +130,9 @@ def test_a_resumed_audit_does_not_reuse_another_attacks_output(tmp_path):
         ({"threat": cf.Threat("linf", 0.1)}, "needs bounds"),
         ({"threat": cf.Threat("linf", 0.1, (np.zeros(3), np.ones(3)))}, "does not fit"),
         ({"threat": cf.Threat("linf", 0.1, (0, 1), target=9)}, "target must lie"),
+        ({"x_adv": torch.zeros(5, 20)}, "x_adv has 5 rows"),
+        ({"control": nn.Linear(20, 3)}, "control has 3 classes"),
+        ({"surrogate": lambda x: np.zeros((len(x), 5))}, "must give gradients"),
         ({"effort": "huge"}, "unknown effort"),
         ({"device": "abacus"}, "cannot be used"),
         ({"reported": "most"}, "reported must be"),
