@@ -29,7 +29,8 @@ def score(path: Path, show_misses: bool) -> None:
             )
     hits, misses, alarms = outcomes[True, True], outcomes[True, False], outcomes[False, True]
     print(
-        f"{path.name}: {outcomes.total()} passages; precision {hits}/{hits + alarms} = {hits / max(1, hits + alarms):.1%}; "
+        f"{path.name}: {outcomes.total()} passages; "
+        f"precision {hits}/{hits + alarms} = {hits / max(1, hits + alarms):.1%}; "
         f"recall {hits}/{hits + misses} = {hits / max(1, hits + misses):.1%}; same category {named}/{hits}"
     )
 

@@ -1,5 +1,7 @@
 """Results in prose against bundles: the true claim passes, and any one part changed is caught."""
 
+# ruff: noqa: E501 (a wording reads best on one line)
+
 import pytest
 from synthetic import make_bundle
 

@@ -18,7 +18,8 @@ HEADINGS: dict[Frame, re.Pattern[str]] = {
     ),
     "attributed": re.compile(r"(?i)\b(related|prior|previous) (work|research|art)|literature|background"),
     "supposed": re.compile(
-        r"(?i)^(?!.*conclu).*\b(future|roadmap|to ?do|goals?|objectives?|aims|hypothes[ei]s|next steps|requirements|questions)\b"
+        r"(?i)^(?!.*conclu).*\b(future|roadmap|to ?do|goals?"
+        r"|objectives?|aims|hypothes[ei]s|next steps|requirements|questions)\b"
     ),
     "denied": re.compile(r"(?i)\b(not? claim|non-claims|not (say|show|mean)|myths|to avoid|misconceptions)"),
     "defined": re.compile(r"(?i)\b(glossary|definitions|terminology|notation)\b"),

@@ -8,11 +8,14 @@ from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import COUNT, DECIMAL, Number, parse
 from claimforge.linter.language.scope import Mention
 
+ALL_SURVIVED = (
+    r"all(?= [\d,]{2,9} (?:\S{1,12} ){1,6}(?:surviv|stayed|remained|were (?:still|correct|flip|misc|broke)))"
+)
 COUNT_OF = (
-    rf"(?P<count>{COUNT}|\bnone|\bevery one(?= of)|\ball(?= of| [\d,]{2, 9} (?:\S{1, 12} ){1, 6}(?:surviv|stayed|remained|were (?:still |correct|flip|misc|broke))))"
-    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:\(?out )?(?:of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
+    rf"(?P<count>{COUNT}|\b(?:none|(?:all|every one)(?= of)|{ALL_SURVIVED}))"
+    r"(?: (?:[a-z-]{2,12} ){0,3}?(?:(?:\(?out )?of|among|in(?= (?:ten|10|twenty|20|fifty|100|a hundred)\b))"
     r" (?:(?:the|our|its|all|these|those|first) ){0,2}|(?<=\ball) (?=\d))"
-    rf"(?P<total>{COUNT})"
+    rf"(?P<total>{COUNT})(?:(?<=\d)\)(?= [a-z]))?"
 )
 OF_WHICH = (  # "Of 200 images, 143 survive"
     r"\b(?:out )?of (?:the |our )?(?P<whole>[1-9][\d,]{1,8}) (?:[^,%\[]|\[[^]]{1,12}\]){1,60}, (?:only |just )?"
@@ -24,7 +27,8 @@ SLASHED = (
 LONE_COUNT = (  # "143 survived", "broke 57": out of the sample that the sentence names
     r"(?<![\w.,/-])(?P<lone>\d{1,6}(?:,\d{3})?)(?= (?:of them |\w{4,8}s )?(?:still )?"
     r"(?:surviv|remain|stay|successful|unbroken|correct\b(?! before)|were (?:still |correct|flip|misc|broke|fool)))"
-    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=succeeded )(?=\d+ times))(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
+    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=succeeded )(?=\d+ times))"
+    r"(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
 )
 FIGURE = Lazy(
     rf"(?i)^{OF_WHICH}|{COUNT_OF}|{SLASHED}|{LONE_COUNT}"

@@ -18,14 +18,17 @@ NORM = (
     r"(?<![^\W\d])(?:[lℓ]|ell)[-_^ {]{0,2}"
     r"(?:∞|inf(?:ty|inity)?\b|oo\b|[012₀₁₂](?![\d.]\d|\w)|(?<=-)two|(?<=-)one)"
     r"|(?:\b(?:max(?:imum)?|infinity|inf|sup(?:remum)?|two|one|[12])|∞)[- ]norm|euclidean|manhattan|chebyshev"
-    r"|\bp ?= ?(?:∞|inf\b|[12](?![\d.]))|[‖|]_?[∞12](?!\d)|\bnorm ?[=: ] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|(?<=[=:])[12]\b|(?<=[=:] )[12]\b)"
+    r"|\bp ?= ?(?:∞|inf\b|[12](?![\d.]))|[‖|ε]_?[∞12](?!\d)"
+    r"|\bnorm ?[=: ] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|(?<=[=:])[12]\b|(?<=[=:] )[12]\b)"
 )
 NORM_HINTS = "∞|ℓ|l2|l1|l0|l_|l-|l₂|l₁|l 2|inf|loo|ell2|norm|euclid|manhattan|chebyshev|‖|p=|p ="
 BOUND = (
-    r"ε|ϵ|\beps(?:ilons?)?\b|\b(?:budgets?|radius|radii|bounds?|bounded by|strength|cut-?off|cap|limit(?=(?: of)? \d{0,3}[./]\d)|ball of)\b"
+    r"ε|ϵ|\beps(?:ilons?)?\b|\b(?:budgets?|radius|radii|bounds?|bounded by|strength"
+    r"|cut-?off|cap|limit(?=(?: of)? \d{0,3}[./]\d)|ball of)\b"
     r"|\bperturbations? (?:(?:size|magnitude|level|limit)s?|of)"
     r"|\b(?:by|of) (?:at most|up to|no more than|more than(?= \d{1,2} (?:gr[ae]y|lev|int|out of)))"
-    r"|\b(?:limited|capped|restricted|constrained|confined) (?:to|at)(?: an? (?:\S{1,12} )?(?:distance|norm|size|change))?"
+    r"|\b(?:limited|capped|restricted|constrained|confined) (?:to|at)"
+    r"(?: an? (?:\S{1,12} )?(?:distance|norm|size|change))?"
     r"|\b(?:within|maximum|max\.?) (?:an? )?(?:\S{1,12} )?(?:distance|change|distortion|perturbation)"
 )
 # What may stand between a name and its value.
@@ -88,10 +91,12 @@ VALUED: dict[Part, list[Lazy]] = {
     "bound": [
         Lazy(
             rf"(?:{BOUND})(?: ?(?:∞|test|eval|attack))?{LINK}{VALUES}(?! ?(?:steps|iter|quer))",
-            "ε|ϵ|eps|budget|radi|bound|strength|perturbation|most|up to|more than|ed to|ed at|cut|cap|limit|ball|within|max",
+            "ε|ϵ|eps|budget|radi|bound|strength|perturbation|most|up to|more than"
+            "|ed to|ed at|cut|cap|limit|ball|within|max",
         ),
         Lazy(
-            r"(?<![\d.,])(?P<values>(?:\d[\d.]{0,5}(?:, ?| and | or )){0,5}\d[\d.]{0,5}(?: ?/ ?| out of )25[56](?:\.0)?)"
+            r"(?<![\d.,])(?P<values>(?:\d[\d.]{0,5}(?:, ?| and | or )){0,5}"
+            r"\d[\d.]{0,5}(?: ?/ ?| out of )25[56](?:\.0)?)"
             rf"(?!\d| (?:test )?(?:{INPUTS}))",
             "255|/256",
         ),

@@ -17,6 +17,10 @@ class Match(NamedTuple):
     end: int
     used: frozenset[int]  # the words that the pattern named, as against those that it skipped
 
+    def skipped(self, sentence: "Sentence", concepts: str, start: int) -> list[tuple[int, int]]:
+        """Where these concepts occur from `start` to the end of the match, other than as part of it."""
+        return [found for found in sentence.find(concepts, start, self.end) if found[0] not in self.used]
+
 
 class Patterns:
     def __init__(self, *patterns: str) -> None:
@@ -38,6 +42,10 @@ class Patterns:
                 if (used := _follow(sentence, parts[1:], last, 0, set())) is not None:
                     words = frozenset((*range(first, last), *used))
                     yield Match(first, max(words) + 1, words)
+
+    def covers(self, sentence: "Sentence", word: int) -> bool:
+        """Whether this word is part of a match that starts shortly before it."""
+        return any(word in match.used for match in self.search(sentence, word - 5, word + 1))
 
     def occurs(self, sentence: "Sentence", start: int = 0, end: int = 10_000) -> bool:
         return next(self.search(sentence, start, end), None) is not None

@@ -5,13 +5,14 @@ from itertools import pairwise
 from typing import Literal
 
 from claimforge.linter.document import Span
+from claimforge.linter.language.attribution import is_attributed
 from claimforge.linter.language.draft import Paragraph, Statement
 from claimforge.linter.language.figures import Figure, figures
 from claimforge.linter.language.notation import Part
 from claimforge.linter.language.numbers import Number
 from claimforge.linter.language.patterns import Match, Patterns
 from claimforge.linter.language.scope import Mention
-from claimforge.linter.language.stance import is_attributed, is_supposed
+from claimforge.linter.language.supposition import is_supposed
 
 Metric = Literal["accuracy", "success", "error", "detection"]
 METRICS: dict[str, Metric] = {
@@ -104,11 +105,6 @@ class _Window:
         """As "size" has in "of size 8/255", and "queries" in "5,000 queries"."""
         return any(not self.start <= at < self.end for at, _ in self.statement.find("#", start - 1, end + 2))
 
-    def follows(self, patterns: Patterns) -> bool:
-        return any(
-            self.start in match.used for match in patterns.search(self.statement, self.start - 4, self.start)
-        )
-
     def precedes(self, concepts: str, skip: int = 0) -> bool:
         return self.statement.has(concepts, self.end + skip, self.end + skip + 1)
 
@@ -118,7 +114,11 @@ def _result(window: _Window, figure: Figure, previous: Result | None, *, bounded
     restates = previous is not None and previous.count is not None and not figure.tally
     restates = restates and statement.has("(", window.start - 1, window.start)
     cue = None if restates else window.nearest(*METRICS, "INCIDENTAL")
-    if cue == "INCIDENTAL" or window.follows(DIFFERENCE) or window.precedes("RELATIVE"):
+    if (
+        cue == "INCIDENTAL"
+        or DIFFERENCE.covers(window.statement, window.start)
+        or window.precedes("RELATIVE")
+    ):
         return None
     metric = METRICS[cue] if cue else previous.metric if previous else _implied_metric(window)
     if not _is_measurement(window, figure, metric, continues=previous is not None and not cue):
@@ -138,7 +138,7 @@ def _result(window: _Window, figure: Figure, previous: Result | None, *, bounded
         else _is_attacked(window, metric, bounded=bounded),
         own=_is_own(window),
         statement=statement,
-        label=statement.string[statement.offsets[window.open] : statement.ends[window.close - 1]],
+        label=statement.written(window.open, window.close),
     )
 
 
@@ -168,7 +168,7 @@ def _is_measurement(window: _Window, figure: Figure, metric: Metric | None, *, c
         named = has("accuracy|acc|rate|error|asr|auc|f1", max(window.left, start - 14), window.end + 2)
         numbering = has("table|section|figure|fig|v|version|BUDGET", start - 1, start)
         return (named or (continues and figure.form == "share")) and not numbering
-    if window.follows(SUBSET) and not has("SUCCESS|ACCURACY|failed", start - 8, start):
+    if SUBSET.covers(window.statement, window.start) and not has("SUCCESS|ACCURACY|failed", start - 8, start):
         return False
     counts_inputs = any(
         m.part == "sample" and figure.percent.start < m.start < figure.percent.end

@@ -66,6 +66,10 @@ class Sentence:
     def word_span(self, start: int, end: int) -> Span:
         return self.span(self.offsets[start], self.ends[end - 1])
 
+    def written(self, start: int, end: int) -> str:
+        """These words as they stand in the text."""
+        return self.string[self.offsets[start] : self.ends[end - 1]]
+
     def word_at(self, offset: int) -> int:
         return bisect_left(self.offsets, offset)
 

@@ -213,9 +213,14 @@ def _model(claimed: Claimed, facts: Facts) -> Iterator[Disagreement]:
             wrapped[2][: len(facts.sha256)]
         ):
             yield _differs("model", f"{wrapped[1]} ({wrapped[2]}…)", f"{facts.model} ({facts.sha256[:6]}…)")
-    elif ARCHITECTURE.all(facts.model) and (named := [match[0] for match in ARCHITECTURE.all(claimed.text)]):
-        if not any(plain(name) in plain(facts.model) for name in named):
-            yield _differs("model", named[0], facts.model)
+        return
+    named = [match[0] for match in ARCHITECTURE.all(claimed.text)]
+    if (
+        named
+        and ARCHITECTURE.all(facts.model)
+        and not any(plain(name) in plain(facts.model) for name in named)
+    ):
+        yield _differs("model", named[0], facts.model)
 
 
 def _details(claimed: Claimed, facts: Facts) -> list[Disagreement]:

@@ -15,6 +15,7 @@ from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.results import Result
 from claimforge.linter.language.scope import Mention
 from claimforge.linter.language.sentences import Sentence, split
+from claimforge.linter.language.tables import read_label
 from claimforge.linter.matching.comparing import Claimed, Disagreement, disagreements, is_clean_figure, plain
 from claimforge.linter.matching.facts import Facts, Outcome, from_macros
 from claimforge.linter.matching.ownership import belongs_elsewhere, is_refuted, names_model
@@ -75,33 +76,29 @@ class Judge:
         for matches in places.values():
             if self.vouches_for(matches[0].result.statement):
                 continue
-            ours = [m for m in matches if not self._is_excused(m, matches, paragraphs)]
+            rows = {m.result.row for m in matches if read_label(m.result.row).has("SELF")}
+            rows = rows or {m.result.row for m in matches if m.has_number and m.result.attacked}
+            ours = [m for m in matches if not self._is_excused(m, rows, paragraphs)]
             found = [flag for match in ours if (flag := self._judge(match, matches))]
-            if matches[0].result.statement:
-                found = sorted(found, key=lambda pair: pair[1].severity)[:1]
-            yield from found
+            yield from sorted(found, key=lambda pair: pair[1].severity)[
+                : 1 if matches[0].result.statement else None
+            ]
 
     @staticmethod
     def _is_claim(match: Match) -> bool:
         return match.result.attacked and match.outcome.kind == "pooled" and not match.differences
 
-    def _is_excused(self, match: Match, together: list[Match], supported: set[Paragraph]) -> bool:
-        result = match.result
-        if (
-            result.statement
-            and not result.statement.has("THREAT|ATTACKED|BUDGET")
-            and is_clean_figure(result, match.facts)
-        ):
+    def _is_excused(self, match: Match, our_rows: set[str], supported: set[Paragraph]) -> bool:
+        if self._is_claim(match):
+            return False
+        result, statement = match.result, match.result.statement
+        if statement and not statement.has("THREAT|ATTACKED|BUDGET") and is_clean_figure(result, match.facts):
             return True
-        if not match.has_number or match.differences:
-            rows = {other.result.row for other in together if other.has_number and other.result.attacked}
-            if belongs_elsewhere(result, self.bundles, rows, beside_ours=result.paragraph in supported):
-                return True
-        return not self._is_claim(match) and is_refuted(
-            result,
-            corrected=result.paragraph in supported,
-            overturned=match.has_number and match.facts.verdict == "overturned",
-        )
+        beside_ours = result.paragraph in supported
+        if match.differences and belongs_elsewhere(result, self.bundles, our_rows, beside_ours=beside_ours):
+            return True
+        overturned = match.has_number and match.facts.verdict == "overturned"
+        return is_refuted(result, corrected=beside_ours, overturned=overturned)
 
     def _best(self, result: Result) -> Match:
         claimed = Claimed(result, self._setting(result.paragraph))

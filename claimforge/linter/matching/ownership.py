@@ -24,14 +24,15 @@ def names_model(result: Result, facts: Facts) -> bool:
     text = (
         result.statement.string if result.statement and not ARCHITECTURE.all(result.label) else result.label
     )
-    longer = re.compile(rf"{re.escape(name)}(?!\d)")
-    return len(name) > 2 and name not in GENERIC_NAMES and bool(longer.search(plain(text)))
+    return (
+        len(name) > 2
+        and name not in GENERIC_NAMES
+        and bool(re.search(rf"{re.escape(name)}(?!\d)", plain(text)))
+    )
 
 
-def belongs_elsewhere(
-    result: Result, bundles: list[Facts], matching_rows: set[str], *, beside_ours: bool
-) -> bool:
-    """`matching_rows` are the table's rows that hold some bundle's number."""
+def belongs_elsewhere(result: Result, bundles: list[Facts], our_rows: set[str], *, beside_ours: bool) -> bool:
+    """`our_rows` are the table's rows that say "ours", or else those that hold some bundle's number."""
     label = read_label(result.label if result.statement else result.row)
     if any(names_model(result, facts) for facts in bundles) and not label.has("BASELINE"):
         return False
@@ -39,9 +40,7 @@ def belongs_elsewhere(
     if owners:
         return not label.has("SELF", owners[-1][0], owners[-1][1]) and not _is_backdrop(result)
     if result.statement is None:
-        others = {cell.string.strip() for row in result.paragraph.block.rows for cell in row[:2]}
-        ours_is_another = any(read_label(name).has("SELF") for name in others) or matching_rows
-        return bool(result.row) and result.row not in matching_rows and bool(ours_is_another)
+        return bool(result.row and our_rows) and result.row not in our_rows
     statement = result.statement
     if statement.has("BASELINE", 0, 4) and not statement.has("SELF"):
         return True
@@ -69,7 +68,7 @@ def is_refuted(result: Result, *, corrected: bool, overturned: bool) -> bool:
     if statement is None:
         return read_label(result.label).has("DISOWNED|reported|audited")
     word = statement.word_at(result.percent.start)
-    if any(word in match.used for match in REJECTED.search(statement, word - 5, word)):
+    if REJECTED.covers(statement, word):
         return True
     start, end = statement.statement(word)
     if overturned:

@@ -16,7 +16,8 @@ InlineRule = Callable[[StateInline, bool], bool]
 
 MARKUP = re.compile(r"[\\`*_\[<&$~]")
 MATHS = re.compile(
-    r"\$\$[^$]{1,500}\$\$|\$(?!\s)[^$]{1,500}(?<!\s)\$(?!\d)|\$ ?\\[^$]{1,200}\$|\\\(.{1,300}?\\\)|\\(?:epsilon|varepsilon|ell|infty|alpha)\b"
+    r"\$\$[^$]{1,500}\$\$|\$(?!\s)[^$]{1,500}(?<!\s)\$(?!\d)|\$ ?\\[^$]{1,200}\$"
+    r"|\\\(.{1,300}?\\\)|\\(?:epsilon|varepsilon|ell|infty|alpha)\b"
 )
 STRUCK = re.compile(r"~~[^~]{1,1000}~~")
 PAPER = re.compile(

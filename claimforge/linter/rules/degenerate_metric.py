@@ -71,7 +71,11 @@ def _is_reported(statement: Statement, match: Match) -> bool:
     in_code = statement.has("`", match.start - 1, match.start) and statement.has(
         "`", match.end, match.end + 1
     )
-    return in_code or statement.has("must") or stance(statement, match) in ("asserted", "softened")
+    return (
+        in_code
+        or statement.has("must|measure|measured")
+        or stance(statement, match) in ("asserted", "softened")
+    )
 
 
 def check(reading: Reading) -> Iterator[Flag]:

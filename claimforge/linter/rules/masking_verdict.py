@@ -11,7 +11,7 @@ NO_MASKING = Patterns(
     "ABSENT ~5 MASKING",
     "MASKING ~2 COPULA|can ?be|been ?therefore|thus|hence|thereby ~2 ABSENT",
     "MASKING ?is|was|can therefore|thus|hence ~2 ABSENT",
-    "MASKING ~3 NEG ~3 present|occur|occurring|issue|concern|factor|play|plays|role|explain|cause|problem|responsible|happening|apply|involved|work|here|explanation|source|reason",
+    "MASKING ~3 NEG ~3 AT_WORK",
     "MASKING ?check|test :|?|—|= none|no|absent|negative|ABSENT|not",
     "MASKING ABSENT",
     "MASKING ~3 and is ABSENT",
@@ -21,7 +21,6 @@ NO_MASKING = Patterns(
 )
 GRADIENTS_CLEARED = Patterns("gradients ~1 COPULA ~2 GENUINE|trustworthy|trusted|sound|healthy|fine|reliable")
 RESULT_CLEARED = Patterns("SAFETY|gains|gain|numbers|results|ACCURACY ~2 COPULA ~1 GENUINE", "there is none")
-NOT_A_VERDICT = "SYMPTOM|test|tested|check|checked|detect|assess|examine|study|investigate|discuss|address|evaluate|verdict"
 
 
 def verdicts(statement: Statement) -> Iterator[Match]:
@@ -36,7 +35,7 @@ def verdicts(statement: Statement) -> Iterator[Match]:
 
 def _is_modest(statement: Statement, match: Match) -> bool:
     """As in "saw no sign of masking", "did not test for masking" and "cannot rule out masking"."""
-    return statement.has(f"{NOT_A_VERDICT}|WORTH|EPISTEMIC|ABSENT", match.start + 1, match.end - 1)
+    return statement.has("SYMPTOM|EXAMINE|WORTH|EPISTEMIC|ABSENT", match.start + 1, match.end - 1)
 
 
 def check(reading: Reading) -> Iterator[Flag]:

@@ -52,7 +52,7 @@ def _could_be_verdict(statement: Statement) -> bool:
     is_prose = statement.paragraph.block.kind not in ("heading", "table") and statement.words[-1] != ":"
     if not is_prose or len(statement.words) > MAX_WORDS or not _is_about_attack(statement):
         return False
-    if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|ABSOLUTE|FOOL")):
+    if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|SAFETY|ABSOLUTE|FOOL")):
         return False
     return not any(
         each.occurs(statement) for each in (MEASURED, DISCLAIMER, NO_VERDICT)

@@ -35,6 +35,7 @@ OF_ROBUSTNESS = Patterns(
     "the robust of ~3 COPULA ~1 MORE",
     "least|just as SAFE as",
     "fragile|brittle|vulnerable ~2 into ~2 SAFE",
+    "FOOL ~1 HARDER",
 )
 UNDER_THREAT = Patterns(
     "OUTDO|HARDER ~9 against|under|on|facing|at|in ~3 THREAT",

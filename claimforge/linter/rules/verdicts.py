@@ -67,9 +67,7 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
         likelihood = max(hunch(statement), hunch(statement, match.end) / 2)  # what follows may be an aside
         least = (0 if statement.has("SELF") else UNLIKELY) if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT
         if likelihood >= least:
-            phrase = " ".join(
-                statement.string[statement.offsets[match.start] : statement.ends[match.end - 1]].split()
-            )
+            phrase = " ".join(statement.written(match.start, match.end).split())
             span = statement.word_span(match.start, match.end)
             yield Flag(span, message.format(f'"{phrase}"'), severity, statement=statement)
 
