@@ -34,7 +34,7 @@ def _blame(candidates: list[Symptom], harm: Harm) -> None:
     if harm.material and not guilty:
         guilty = candidates[:1]
     for symptom in guilty:
-        symptom.weight = "error"
+        symptom.weight = "fatal" if symptom.weight == "fatal" else "error"
     if guilty and harm.text not in guilty[0].message:
         guilty[0].message += f" {harm.text}"
 

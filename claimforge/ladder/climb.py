@@ -47,8 +47,6 @@ def _arm(bench: Bench, page: Page) -> None:
 
 def _require_a_live_search(bench: Bench, page: Page) -> None:
     if not any(bench.notebook.fired.get(source) for source in SOURCES if source != "noise"):
-        if coarse := bench.notebook.symptoms.get("coarse-scores"):  # which is why nothing was decisive
-            coarse.weight = "fatal"
         bench.notebook.note(
             "search-never-fired", "fatal", " ".join(page.sentences[:1]) or "No search could be run."
         )

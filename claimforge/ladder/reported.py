@@ -140,9 +140,10 @@ def _answers(bench: Bench, points: Tensor) -> Tensor:
 def _check_mode(bench: Bench, judged: Judged) -> None:
     """What the user's own scoring gave, where the model's answers depend on its mode or on the batch."""
     served, rows = bench.served, bench.evaluated
-    for code in ("training-mode", "batch-dependent"):
+    # Training mode is a fault once the attack has been heard to run in it.
+    for code, weight in (("training-mode", "fault"), ("batch-dependent", "suspect")):
         symptom = bench.notebook.symptoms.get(code)
-        if symptom is None or symptom.cleared or (code == "training-mode" and symptom.weight != "fault"):
+        if symptom is None or symptom.cleared or symptom.weight != weight:
             continue
         alone, served.alone = served.alone, False
         with served.pipeline.as_given():
