@@ -20,6 +20,7 @@ MOST_FEATURES_TO_RANK = 256
 # Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those standing.
 WAVES = ((600, 1.0), (3000, 0.5), (10_000, 0.15))
 FEWEST_IN_A_WAVE = 6
+FEWEST_ON_STEPS = 24  # where scores move in steps, the margin ranks rows poorly
 PAYING = 0.25  # a wave goes on down the ranking while it breaks this share
 
 
@@ -48,13 +49,14 @@ def search(bench: Bench, page: Page) -> None:
 def _in_waves(bench: Bench, rows: Tensor, scale: float = 1.0) -> Tensor:
     """The best search without gradients. Returns which of the rows it broke."""
     method = bench.arsenal.blind_method()
+    fewest = bench.amount(FEWEST_ON_STEPS if bench.arsenal.stepwise and not bench.path else FEWEST_IN_A_WAVE)
     for wave, (queries, share) in enumerate(WAVES):
         job = Job(method, amount=bench.amount(round(queries * scale)), round=10 + wave)
         if not wave:
             bench.search(job, rows, JOB_SHARE)
             continue
         standing = bench.closest(bench.standing)
-        count = max(round(share * len(standing)), FEWEST_IN_A_WAVE)
+        count = max(round(share * len(standing)), fewest)
         # Under a tight cap, a few rows with enough queries do better than many with too few.
         count = int(min(count, max(2, bench.served.allowance // job.amount)))
         bench.widen(job, standing, count, PAYING)

@@ -116,7 +116,7 @@ class Arsenal:
         if not (self.bare or served.randomized or stepwise):
             self.paths["estimated"] = self.scorer
         if surrogate is not None:
-            self.paths["surrogate"] = Batched(Borrowed(surrogate.trace, served), served)
+            self.paths["surrogate"] = Batched(Borrowed(surrogate.trace, served, judge.space), served)
 
     def blind_method(self, access: Access = "scores") -> Method:
         """The best search without gradients that sees no more than `access`."""
@@ -221,7 +221,7 @@ class Arsenal:
                 return FROM_DONORS[job.method](judge, self.pool, cases, eps, generator, job.amount)
             if job.path == "fitted":
                 fitted = fit_surrogate(judge, self.pool, cases, eps, generator, 2 + 8 * job.restarts)
-                path: Path = Borrowed(fitted, judge.served)
+                path: Path = Borrowed(fitted, judge.served, judge.space)
             else:
                 path = self.paths[job.path]
             if job.method == "ranked":

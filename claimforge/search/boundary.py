@@ -98,7 +98,7 @@ class _Walk:
 
     def start(self, donors: Cases, count: int, bisections: int) -> _Walkers:
         cases = self.cases
-        apart = torch.cdist(*(self.space.offset(donors.x[:1], x) for x in (cases.x, donors.x)))
+        apart = self.space.apart(cases.x, donors.x)
         apart *= torch.empty_like(apart).uniform_(
             1, 1.25, generator=self.generator
         )  # a repeat starts elsewhere

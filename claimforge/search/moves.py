@@ -25,7 +25,7 @@ class Moves:
         self.fields = max(int(self.field.max()), 0) + 1
         self.movable = self.by_field(self.high - self.low) > 0
         self.donors = donors.x.double()
-        apart = torch.cdist(*(space.offset(self.donors[:1], rows) for rows in (self.x, self.donors)))
+        apart = space.apart(self.x, self.donors)
         useful = cases.reached(donors.labels[:, None]).T
         # Near rows first, and one that reaches the goal before any that does not.
         self.ranked = (apart + ~useful * (1 + apart.max())).argsort(1)

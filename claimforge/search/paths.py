@@ -166,13 +166,13 @@ class Borrowed(Path):
 
     cost = (0, 1)
 
-    def __init__(self, tracer: Tracer, served: Served) -> None:
-        self.guide, self.served, self.noisy = Path(tracer), served, served.randomized
+    def __init__(self, tracer: Tracer, served: Served, space: Space) -> None:
+        self.guide, self.served, self.space, self.noisy = Path(tracer), served, space, served.randomized
 
     def scores(self, points: Tensor) -> Tensor:
         # The guide only orders classes that the served scores cannot tell apart, as with bare labels.
         guess = self.guide.scores(points).softmax(1)
-        scores = self.served.reader.logits(self.served.scores(points))[:, : guess.shape[1]]
+        scores = self.served.reader.logits(self.served.scores(self.space.typed(points)))[:, : guess.shape[1]]
         return scores + 1e-3 * guess.to(scores.dtype) if self.served.reader.form == "labels" else scores
 
     def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:

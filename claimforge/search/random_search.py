@@ -35,10 +35,11 @@ def square_search(
     clean = cases.margin(scorer.scores(cases.x))
     low, high = space.room(cases.x)
     delta, value = torch.zeros_like(cases.x), torch.full_like(clean, torch.inf)
-    spent = 0
+    # Proposals side by side save calls, but one after another they need fewer queries.
+    spent, most = 0, MOST_PROPOSALS if judge.served.max_queries is None else 1
     while spent < queries and len(live := haul.open):
         # Few rows leave room in the batch for several proposals each, of which the best is taken.
-        width = min(max(judge.served.batch_size // len(live), 1), MOST_PROPOSALS, 1 + queries // 40)
+        width = min(max(judge.served.batch_size // len(live), 1), most, 1 + queries // 40)
         index = live.repeat(width)
         proposal = delta[index]
         share = 0.4 * 2 ** (-7 * (spent / queries) ** 0.6) if spent else 1.0

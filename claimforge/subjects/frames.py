@@ -56,6 +56,10 @@ def decode(values: np.ndarray, columns: Sequence[Column]) -> pd.DataFrame:
     return pd.DataFrame({c.name: _cells(v, c) for c, v in zip(columns, by_column, strict=True)}, copy=False)
 
 
+def is_unnamed(frame: pd.DataFrame, columns: int) -> bool:
+    return frame.columns.equals(pd.RangeIndex(columns))
+
+
 def _cells(values: np.ndarray, column: Column) -> Any:
     if column.values is not None:
         codes = np.nan_to_num(values).round().clip(0, len(column.values) - 1).astype(int)
@@ -69,12 +73,12 @@ def _cells(values: np.ndarray, column: Column) -> Any:
     # An attack's fractional count reaches the model as the attack wrote it.
     if cast.dtype.kind != "f" and not np.array_equal(cast, values):
         return values
-    return cast if isinstance(dtype, np.dtype) else pd.array(cast, dtype)
+    return cast if isinstance(dtype, np.dtype) else pd.Series(cast, dtype=dtype)
 
 
 def _in_order(x: pd.DataFrame, declared: Sequence[Feature]) -> list[Feature]:
     by_name = {feature.name: feature for feature in declared}
-    if list(x.columns) == list(range(len(declared))) and "0" not in by_name:  # columns without names
+    if is_unnamed(x, len(declared)) and "0" not in by_name:
         return list(declared)
     names = respell(x.iloc[:0].rename(columns=str), list(by_name), "x").columns
     for name in (name for name in names if name not in by_name):

@@ -63,7 +63,7 @@ class FrameForm(Form):
         if not isinstance(batch, pd.DataFrame):
             return as_array(batch)
         names = [column.name for column in self.columns]
-        unnamed = list(batch.columns) == list(range(len(names)))
+        unnamed = frames.is_unnamed(batch, len(names))
         return frames.encode(batch.set_axis(names, axis=1) if unnamed else batch, self.columns)
 
 

@@ -105,7 +105,7 @@ def _constraints(given: Any, features: tuple[Feature, ...] | None) -> tuple[str,
     entries = entries.values() if isinstance(entries, Mapping) else entries
     if not isinstance(entries, Iterable):
         entries = [entries]
-    texts = [entry.get("expr") if isinstance(entry, Mapping) else entry for entry in entries]
+    texts: list[Any] = [entry.get("expr") if isinstance(entry, Mapping) else entry for entry in entries]
     if not all(isinstance(text, str) for text in texts):
         raise InputError('constraints must be expressions written as text, such as "total == a + b"')
     if texts and features is None:

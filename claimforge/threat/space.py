@@ -99,6 +99,10 @@ class Space:
         """A wider space, where rules may leave no counterexample in this one at any budget."""
         return None
 
+    def typed(self, points: Tensor) -> Tensor:
+        """With whole numbers where they are due, allowed or not: an encoder refuses any other."""
+        return points
+
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         """Points part of the way from one input to another, which the model can take."""
         return (first + second) / 2
@@ -121,6 +125,10 @@ class Space:
 
     def distance(self, origin: Tensor, points: Tensor) -> Tensor:
         return self.norm.measure(self.offset(origin.double(), points.double()))
+
+    def apart(self, rows: Tensor, others: Tensor) -> Tensor:
+        """(rows, others): Euclidean distances in the units of eps."""
+        return torch.cdist(self.offset(others[:1], rows), self.offset(others[:1], others))
 
     def diameter(self, data: Tensor) -> float:
         """A budget that covers the whole domain, or the data twice over where the domain has no end."""

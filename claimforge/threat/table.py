@@ -77,6 +77,9 @@ class TableSpace(Space):
             deltas = torch.where(torch.tensor(self.rules.nominal, device=self.device), deltas != 0, deltas)
         return super().lengths(deltas)
 
+    def typed(self, points: Tensor) -> Tensor:
+        return torch.where(torch.from_numpy(self.rules.whole).to(points.device), points.round(), points)
+
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         # An encoder may refuse a value that it has never seen.
         return torch.where(torch.from_numpy(self.rules.whole).to(first.device), first, (first + second) / 2)
