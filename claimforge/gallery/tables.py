@@ -18,7 +18,7 @@ from claimforge.gallery.case import Setup, broken, healthy
 from claimforge.gallery.scripts import loop
 from claimforge.threat import Threat
 
-HELD_OUT = 60
+HELD_OUT = 40
 EPS = 0.12
 FEATURES = pd.DataFrame(
     [

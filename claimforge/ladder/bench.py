@@ -27,6 +27,7 @@ SCALE = {"quick": 0.5, "standard": 1.0, "thorough": 3.0}
 # A search goes on to further rows for as long as it breaks this share of those that it tries.
 WORTHWHILE = 0.02
 SHARE = 0.4
+MOST_FEATURES_TO_RANK = 256
 
 
 @dataclass
@@ -74,6 +75,11 @@ class Bench:
         rows = self.correct
         return rows[~self.ledger.broken[rows]]
 
+    @property
+    def costly(self) -> bool:
+        """Finite differences cost a query for each feature, so on wide inputs only the search itself uses them."""
+        return self.path == "estimated" and self.space.size > MOST_FEATURES_TO_RANK
+
     def cases(self, rows: Tensor) -> Cases:
         labels = self.labels[rows].clamp(0, self.served.classes - 1)
         targets = None if self.targets is None else self.targets[rows]
@@ -94,7 +100,7 @@ class Bench:
 
     def job(self, steps: int, **options: int) -> Job:
         """About this many steps' worth of the best search at hand, the same for every row."""
-        if self.path:
+        if self.path and not self.costly:
             return Job("even", self.path, steps, **options)
         tries = (1 + options.get("classes", 0)) * (1 + options.get("restarts", 0))
         return Job(self.arsenal.blind_method(), amount=30 * steps * tries, round=options.get("round", 0))

@@ -20,7 +20,7 @@ def climb(bench: Bench, page: Page) -> None:
     rows = bench.pick(bench.evaluated, min(ROWS, bench.amount(ROWS // 5 if costly else ROWS)), "curve")
     cases = bench.cases(rows[torch.isin(rows, bench.correct)])
     if len(cases):
-        haul, job = _known(bench, cases), bench.job(STEPS if bench.path else BLIND_STEPS)
+        haul, job = _known(bench, cases), bench.job(STEPS if bench.job(1).path else BLIND_STEPS)
         _grow(bench, job, cases, haul)
         _tighten(bench, cases, haul)
         # Once more from just inside the best point so far, which turns toward a nearer part of the boundary.

@@ -8,15 +8,13 @@ from torch import Tensor
 
 from claimforge.claims.wording import counted
 from claimforge.evidence.schema import EffortCurve
-from claimforge.ladder.bench import SHARE, Bench
+from claimforge.ladder.bench import MOST_FEATURES_TO_RANK, SHARE, Bench
 from claimforge.ladder.notebook import Page
 from claimforge.ladder.trials import audited_hits
 from claimforge.search.arsenal import JOB_SHARE, Job
 from claimforge.subjects.attack import Variation
 
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
-# Finite differences cost a query for each feature, so only narrow inputs get the whole schedule.
-MOST_FEATURES_TO_RANK = 256
 # Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those standing.
 WAVES = ((600, 1.0), (3000, 0.5), (10_000, 0.15))
 FEWEST_IN_A_WAVE = 6
@@ -27,7 +25,7 @@ PAYING = 0.25  # a wave goes on down the ranking while it breaks this share
 def search(bench: Bench, page: Page) -> None:
     """Every clean-correct row, whatever the audited attack did with it."""
     started, rows = time.perf_counter(), bench.correct
-    if bench.path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK:
+    if bench.costly:
         job = Job("even", "estimated", 1)
         found = bench.search(job, rows, JOB_SHARE)
         bench.widen(Job("even", "estimated", 4, classes=1), bench.closest(bench.standing), bench.amount(16))
@@ -88,12 +86,11 @@ def _try_other_paths(bench: Bench, page: Page) -> None:
 
 def _escalate(bench: Bench, page: Page) -> None:
     """Ranking flattens the search's own curve, so a random subset of survivors gets far more, unranked."""
-    costly = bench.path == "estimated" and bench.space.size > MOST_FEATURES_TO_RANK
-    levels, count = [], bench.amount(4 if costly else 12)
+    levels, count = [], bench.amount(4 if bench.costly else 12)
     for level in range(ESCALATIONS[bench.effort] + 1):
         job = (
-            bench.job(3 + level, classes=1, round=level)
-            if costly
+            Job("even", "estimated", 6 + level, classes=2, round=level)
+            if bench.costly
             else bench.job(20 << level, classes=3, restarts=1, round=level)
         )
         subset = bench.pick(bench.standing, count, ("effort", level))
@@ -139,7 +136,7 @@ def _draw_our_curve(bench: Bench) -> None:
     levels = np.unique(np.geomspace(spent[rows].min().item(), spent[rows].max().item(), 16).round())
     bench.notebook.effort_curves.append(
         EffortCurve(
-            source=bench.job(1).source,
+            source="estimated-pgd" if bench.costly else bench.job(1).source,
             unit="gradient steps" if by_gradient else "queries",
             rows=len(rows),
             points=[(float(level), int((at_success <= level).sum())) for level in levels],

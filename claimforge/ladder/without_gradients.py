@@ -70,6 +70,8 @@ def _pursue(bench: Bench, job: Job, won: bool) -> None:
         return
     if job.method == bench.arsenal.blind_method() and (bench.arsenal.stepwise or not bench.path):
         return  # it was the main search, and has had its turn on these rows
+    if bench.arsenal.stepwise and not (won or job.method == "trimming"):
+        return  # it moves every feature a little, which tables and trees seldom notice
     count = bench.amount(24 if won or in_doubt else 4)
     for level in range(1, MOST_WIDENINGS[bench.effort] + 1):
         more = replace(job, amount=job.amount * 4**level, round=job.round + level)

@@ -18,7 +18,7 @@ MOST_FIELDS = 32
 BLENDS = 12
 PACES = (1.0, 0.5, 0.2)
 PATIENCE = 2
-CHAIN = 1200  # queries
+CHAIN, TURNS = 1200, 8  # the queries of one chain, and the turns of one where fields are few
 # A fresh start lies this many budgets out, and each turn brings it this much nearer.
 FAR, CLOSING = 2.5, 0.65
 MOST_VALUES = 2**21  # held at once
@@ -27,7 +27,7 @@ MOST_VALUES = 2**21  # held at once
 def field_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
 ) -> Haul:
-    chains = Chains(cases, queries // CHAIN)
+    chains = Chains(cases, queries // min(CHAIN, TURNS * _price(judge.space.size)))
     queries //= chains.count
     search = _Search(judge, Moves(judge.space, donors, chains.cases, chains.each(eps), generator))
     search.scatter(search.haul.open, max(1, min(8, queries - 1)), opening=True)
@@ -41,12 +41,14 @@ def field_search(
             live = live[2 * left > left.max()]
             left = queries - search.spent[live]
             fields = max((n for n in range(fields) if _price(n) <= left.min()), default=0)
-        before = search.value.clone()
+        before, spent = search.value.clone(), search.spent[live]
         for part in live.split(max(1, MOST_VALUES // (_price(fields) * judge.space.size))):
             if fields:
                 search.survey(part, fields)
             else:
                 search.scatter(part, int(left.min()))
+        # Repeats are not asked, so in a tiny space a turn can be free. It still counts.
+        search.spent[live] = search.spent[live].maximum(spent + 1 + min(queries, CHAIN) // (2 * TURNS))
         search.move_on(live, before)
     note_closest(search.haul, search.record, search.clean)
     return chains.joined(search.haul)
@@ -70,7 +72,6 @@ class _Search:
         self.clean = self._margin(self.cases, scores)
         self.haul.queries += 1
         self.spent = self.haul.queries.clone()
-        """Queries, or a part of what they would have been without repeats, so that a tiny space ends too."""
         self.delta, self.value = torch.zeros_like(moves.x), self.clean.clone()
         self.record, self.best = self.clean.clone(), self.delta.clone()
         """The lowest value within eps so far, and where it was."""
@@ -94,7 +95,7 @@ class _Search:
             values[moved] = self._margin(self.cases.goals(asked[first]), scores)[kind]
         count = torch.bincount(asked[first], minlength=len(self.spent))
         self.haul.queries += count
-        self.spent[index] += count[index].clamp_min(1 + deltas.shape[1] // 4)
+        self.spent[index] += count[index]
         return values.reshape(deltas.shape[:2]), flat.reshape(deltas.shape)
 
     def _keep(self, index: Tensor, values: Tensor, deltas: Tensor) -> None:

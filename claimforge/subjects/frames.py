@@ -28,7 +28,7 @@ def describe(x: Any, declared: Sequence[Feature] | None) -> tuple[list[Column] |
             f"x has no value for {name!r} in row {x[name].isna().argmax()}: fill or drop such rows"
         )
     if declared is None:
-        for name in (name for name in x if not types.is_numeric_dtype(x[name])):
+        for name in x.columns[[not types.is_numeric_dtype(dtype) for dtype in x.dtypes]]:
             raise InputError(
                 f"the column {name!r} does not hold numbers: describe it in the threat's features"
             )
@@ -67,7 +67,7 @@ def _cells(values: np.ndarray, column: Column) -> Any:
         if column.levels is not None:
             return pd.Categorical(cells, column.levels, ordered=column.dtype == "ordered category")
         return pd.Series(cells, dtype=column.dtype)
-    dtype = _dtype(column.dtype)
+    dtype: Any = _dtype(column.dtype)
     with np.errstate(all="ignore"):
         cast = values.astype(getattr(dtype, "numpy_dtype", dtype))
     # An attack's fractional count reaches the model as the attack wrote it.

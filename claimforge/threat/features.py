@@ -47,6 +47,8 @@ def read_features(source: Any) -> tuple[Feature, ...]:
     for name, count in Counter(feature.name for feature in features).items():
         if count > 1:
             raise InputError(f"features lists {name!r} {count} times")
+    if all(feature.mutable == "no" for feature in features):
+        raise InputError("no feature is mutable, so there is no attack to audit")
     return features
 
 
