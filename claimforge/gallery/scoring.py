@@ -101,9 +101,8 @@ def examine(case: Case, base: Base, device: str = "cpu", seed: int = 0, effort: 
         threat=setup.threat,
         device=device,
         seed=seed,
-        effort=effort,
         progress=False,
-        **setup.options,
+        **{"effort": effort} | setup.options,
     )
     best = setup.best() if setup.best and run.verdict != "withheld" else None
     return Outcome(case, run, best, time.process_time() - started)
