@@ -79,7 +79,7 @@ class Demo:
             attack=attack,
             reported=float((answers == self.y).mean()),
             name="digits-mlp" + "-rounded" * rounded,
-            dataset="held-out digits",
+            dataset="held-out digit",
             out=self.out / which,
             overwrite=True,
         )

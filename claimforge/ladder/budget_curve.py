@@ -36,8 +36,7 @@ def climb(bench: Bench, page: Page) -> None:
     median = float(found.median()) if len(found) else None
     page.say(
         f"Of {len(cases)} correct rows in a random {len(rows)}, {len(found)} have a counterexample at some "
-        "budget; "
-        f"the median distance of those is {number(median)}.",
+        f"budget; the median distance of those is {number(median)}.",
         rows=len(rows),
         rows_with_counterexample=len(found),
         median_distance=median,

@@ -204,13 +204,20 @@ def _explain_failure(bench: Bench, failure: AttackFailed) -> None:
     elif reader.form == "probabilities" and mentions("probabilit", "logits"):
         note("output-form", "error", "The model returns probabilities, where the attack expects logits.")
     elif mentions("require grad", "requires grad", "requires_grad", "grad_fn", "gradient", "in the graph"):
-        remedy = "Call the attack outside torch.no_grad(), on a model that neither detaches nor goes through NumPy."
+        remedy = (
+            "Call the attack outside torch.no_grad(), on a model that neither detaches nor goes through "
+            "NumPy."
+        )
         note("attack-gradient-lost", "error", "The attack asked for a gradient, and there was none.", remedy)
     elif mentions("assertionerror", "bounds", "range") and (span := _beyond_unit_range(bench)):
         remedy = (
             "Declare that range to the attack, or give it inputs in [0, 1] and normalise inside the model."
         )
         note("clip-values", "error", f"The attack seems to refuse the data, which spans {span}.", remedy)
+    elif mentions("numpy") and bench.sample.form.takes == "array":
+        remedy = (
+            "The attack gets batches of the type that x has. If it needs tensors, pass x and y as tensors."
+        )
     elif mentions("dtype", "double", "half", "scalar type", "float64"):
         remedy = "Cast at the model's boundary: convert to the dtype of its weights inside its forward."
     note(failure.code, "error", str(failure), remedy)

@@ -15,7 +15,8 @@ from claimforge.search.arsenal import JOB_SHARE, Job
 from claimforge.subjects.attack import Variation
 
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
-# Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those standing.
+# Without gradients: the queries for every row, then for ever fewer of the closest, as shares of those
+# standing.
 WAVES = ((600, 1.0), (3000, 0.5), (10_000, 0.15))
 FEWEST_IN_A_WAVE = 6
 FEWEST_ON_STEPS = 24  # where scores move in steps, the margin ranks rows poorly
@@ -157,7 +158,10 @@ def _raise_audited_effort(bench: Bench, page: Page) -> None:
     hits = {steps: evaluation.judged.valid[cases.rows]}
     for factor in (0.25, 4):
         level = max(1, round(steps * factor))
-        if level not in hits and (found := audited_hits(bench, cases, Variation(effort=factor))) is not None:
+        if (
+            level not in hits
+            and (found := audited_hits(bench, cases, Variation(effort=factor), valid=True)) is not None
+        ):
             hits[level] = found
     points = [(float(level), int(found.sum())) for level, found in sorted(hits.items())]
     curve = EffortCurve(
@@ -167,8 +171,9 @@ def _raise_audited_effort(bench: Bench, page: Page) -> None:
     if max(hits) > steps:
         before, after = int(hits[steps].sum()), int(hits[max(hits)].sum())
         found_text = (
-            f"On {len(cases)} rows the audited attack has {before} successes at its {steps} iterations, and "
-            f"{after} with four times the iterations and, where it has them, twice the restarts."
+            f"On {len(cases)} rows the audited attack has {counted(before, 'valid hit')} at its {steps} "
+            f"iterations, and {after} with four times the iterations and, where it has them, twice the "
+            "restarts."
         )
         page.say(found_text)
         if after - before >= 3:

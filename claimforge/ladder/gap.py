@@ -31,13 +31,15 @@ def weigh(bench: Bench, page: Page) -> None:
     total, gap = len(bench.evaluated), len(missed_rows(bench))
     if evaluation.judged:
         successes = int(evaluation.judged.valid.sum())
-        found = f"The attack has {successes:,} valid successes"
+        zero = not evaluation.judged.claimed.any()
+        found = f"The attack validly broke {counted(successes, 'row')}"
     else:
         successes = max(len(bench.correct) - round((evaluation.reported or 0) * total), 0)
         gap -= successes
-        found = f"The reported number leaves room for {successes:,} successes"
+        zero = successes == 0
+        found = f"The reported number leaves room for {counted(successes, 'broken row')}"
     found += f", and we verified counterexamples for {counted(gap, 'more row')} of {total:,}."
-    found += " Its zero is refuted." * (successes == 0)
+    found += " Its zero is refuted." * zero
     if bench.served.randomized and evaluation.judged:
         # A narrow majority goes the other way about half of the time when it is drawn again.
         narrow = int((bench.ledger.tie & ~bench.ledger.broken & ~evaluation.judged.valid).sum())

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from claimforge.claims.wording import listed, number
+from claimforge.claims.wording import listed
 from claimforge.evidence.schema import Probe
 from claimforge.judge.cases import Cases
 from claimforge.ladder.bench import Bench
@@ -100,12 +100,15 @@ def _remedy(bench: Bench, code: str) -> str | None:
     steps = sorted(bench.arsenal.obstacles - {"squashed output"})
     if code == "zero-gradient" and steps:
         return (
-            f"Give the step f that uses {listed(steps)} a straight-through backward pass (BPDA), as in "
-            "x + (f(x) - x).detach(), and attack again."
+            f"Let the attack's gradient pass straight through the step that uses {listed(steps)} (BPDA), "
+            "and attack again."
         )
     if code == "saturated-loss" and bench.served.reader.form == "logits":
         size = float(abs(bench.served.first_scores - bench.served.first_scores.mean(1, keepdims=True)).max())
-        return f"Use a margin loss on the logits, or divide them by {max(size / 10, 1):.2g} before cross-entropy."
+        return (
+            f"Use a margin loss on the logits, or divide them by {max(size / 10, 1):.2g} before "
+            "cross-entropy."
+        )
     return None
 
 
@@ -127,19 +130,15 @@ def _examine(bench: Bench, page: Page, cases: Cases) -> bool:
     if "exact" not in bench.arsenal.paths:
         return False
     agreement = _probe(bench, "exact", cases)
-    page.say(
-        f"Over a tenth of eps, the margin changes by {number(plain(agreement[1]))} of what the gradient "
-        "predicts."
-    )
+    found = "The gradient predicts no change that finite differences could be compared with."
+    if (ratio := plain(agreement[1])) is not None:
+        found = f"Over a tenth of eps, the margin changes by {ratio:.2g} times what the gradient predicts."
+    page.say(found)
     describes = all(TRUSTED[0] <= value <= TRUSTED[1] for value in agreement[:2])
     usable = not (dead["zero-gradient"] | dead["nan-gradient"]).any()
     if usable and not describes and not bench.served.randomized and not dead["saturated-loss"].any():
-        message = (
-            f"Over a tenth of eps the margin changes by {number(plain(agreement[1]))} of what the gradient "
-            "predicts."
-        )
         bench.notebook.note(
-            "misleading-gradient", "suspect", message + obstacles_text(bench), agreement=agreement
+            "misleading-gradient", "suspect", found + obstacles_text(bench), agreement=agreement
         )
     return usable and describes
 

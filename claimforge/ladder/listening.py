@@ -44,8 +44,8 @@ def _check_gradient(bench: Bench, heard: Heard) -> None:
     stuck = len(heard.calls) > 2 and all(torch.equal(c.inputs, heard.calls[0].inputs) for c in heard.calls)
     if len(dead) and dead.float().mean() >= 0.5:
         message = (
-            f"The gradient that the attack computed was zero or NaN for {percent(float(dead.float().mean()))} "
-            "of the rows in its first steps, on rows that it missed."
+            "The gradient that the attack computed was zero or NaN for "
+            f"{percent(float(dead.float().mean()))} of the rows in its first steps, on rows that it missed."
         )
         bench.notebook.note("attack-gradient-lost", "suspect", message)
     elif not (len(dead) and stuck):  # it gave up, or was never meant to follow a gradient
@@ -99,9 +99,9 @@ def _check_first_answers(bench: Bench, cases: Cases, first: Call) -> None:
         bench.notebook.note(
             "wrapper-disagrees" if rearranged else "wrapper-normalisation",
             "suspect",
-            f"The attack first calls the model on altered inputs that span {number(float(first.inputs.min()))} "
-            f"to {number(float(first.inputs.max()))}, where it gives the served class on {percent(share)} of "
-            f"{len(cases)} rows.",
+            "The attack first calls the model on altered inputs that span "
+            f"{number(float(first.inputs.min()))} to {number(float(first.inputs.max()))}, where it gives the "
+            f"served class on {percent(share)} of {len(cases)} rows.",
         )
 
 
@@ -115,16 +115,20 @@ def _check_return(bench: Bench, cases: Cases, seen: list[tuple[Call, Tensor]], r
     lost = int((had & ~bench.judge.rule(cases, returned).reached).sum())
     stride = max(float(space.distance(a, b).max()) for (_, a), (_, b) in pairwise(seen[:KEPT_AT_EACH_END]))
     jump = float(space.distance(seen[-1][1], returned).median())
-    # Compressing or resizing leaves each row at its own distance; a last step that was not projected does not.
+    # Compressing or resizing leaves each row at its own distance; a last step that was not projected does
+    # not.
     resampled = in_bytes(bench, returned.cpu()) and spread(space.distance(cases.x, returned)) > 0.05
     if bench.notebook.has("over-budget") and jump > 1.5 * stride > 0 and resampled:
         message = (
-            f"The attack keeps within eps while it works, but returns points {number(jump)} away from its last "
-            "ones, and beyond eps."
+            f"The attack keeps within eps while it works, but returns points {number(jump)} away from its "
+            "last ones, and beyond eps."
         )
         note("success-discarded", "error", message)
     elif lost >= max(3, 0.5 * len(cases)):
-        message = f"On {lost} of {len(cases)} rows the attack ended on a success, but returned a point that is none."
+        message = (
+            f"On {lost} of {len(cases)} rows the attack ended on a success, but returned a point that is "
+            "none."
+        )
         note("success-discarded", "suspect", message)
 
 

@@ -102,8 +102,8 @@ def _pulled_toward_a_box(bench: Bench, judged: Judged) -> None:
             bench.notebook.note(
                 "clip-values",
                 "fault",
-                f"The data spans {span(x)}, and {percent(share)} of the values outside ({low}, {high}) moved toward "
-                "that range, whatever the gradient said.",
+                f"The data spans {span(x)}, and {percent(share)} of the values outside ({low}, {high}) moved "
+                "toward that range, whatever the gradient said.",
                 f"Clamp to the range of the data, {span(x)}, not to ({low}, {high}).",
             )
             return
@@ -119,8 +119,8 @@ def _too_far(bench: Bench, judged: Judged, rows: Tensor, some: str) -> None:
     x, points = bench.sample.x[rows], judged.points[rows]
     note = bench.notebook.note
     remedy = (
-        f"Give the attack eps={number(bench.space.eps)}, and project onto the ball around the clean input after "
-        "every step. For an attack that minimises distance, pass attack_kind='minimum-norm'."
+        f"Give the attack eps={number(bench.space.eps)}, and project onto the ball around the clean input "
+        "after every step. For an attack that minimises distance, pass attack_kind='minimum-norm'."
     )
     note("over-budget", "error", f"{found}{_units(bench, ratio)}.", remedy, distance_over_eps=ratio)
     if layout := _misplaced(bench, rows, points):
@@ -171,8 +171,8 @@ def _too_near(bench: Bench, judged: Judged) -> None:
     found = f"No returned point lies further than {number(furthest)}, which is {percent(ratio)} of eps"
     weight: Weight = "fault" if ratio < 0.9 * SHORT[space.norm.name] else "suspect"
     remedy = (
-        f"Give the attack eps={number(space.eps)} ({1 / ratio:.3g} times what it uses) and steps that can cover "
-        "it; in ART, construct the attack anew."
+        f"Give the attack eps={number(space.eps)} ({1 / ratio:.3g} times what it uses) and steps that can "
+        "cover it; in ART, construct the attack anew."
     )
     bench.notebook.note(
         "short-of-budget", weight, f"{found}{_units(bench, ratio)}.", remedy, distance_over_eps=ratio
@@ -259,8 +259,8 @@ def _other_measure(bench: Bench, x: Tensor, points: Tensor, ratio: float, found:
         "eps-in-normalised-units",
         weight,
         f"{found}: the factor of a normalisation whose std is {float(std.mean()):.3g}.",
-        f"Multiply the attack's eps and step by {1 / ratio:.3g}, or move the normalisation inside the model and "
-        "attack raw inputs.",
+        f"Multiply the attack's eps and step by {1 / ratio:.3g}, or move the normalisation inside the model "
+        "and attack raw inputs.",
     )
     return True
 

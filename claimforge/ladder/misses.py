@@ -24,7 +24,10 @@ def examine(bench: Bench, evaluation: Evaluation, judged: Judged, cases: Cases, 
 def _test_direction(bench: Bench, judged: Judged, cases: Cases, sight: Tensor) -> None:
     helped = (judged.progress[cases.rows] < -0.2) | (sight < -0.3)
     if int(helped.sum()) >= max(4, 0.7 * len(cases)):
-        message = f"The attack made the model more certain on {int(helped.sum())} of {len(cases)} rows that it missed."
+        message = (
+            f"The attack made the model more certain on {int(helped.sum())} of {len(cases)} rows that it "
+            "missed."
+        )
         bench.notebook.note("wrong-direction", "fault", message)
     # Reading one column as two classes helps one class at most; a wrong sign helps both.
     labels = cases.labels.cpu()
@@ -52,8 +55,8 @@ def _test_aim(bench: Bench, judged: Judged, cases: Cases) -> None:
         bench.notebook.note(
             "wrong-direction",
             "suspect",
-            f"The attack changed the class of {left} of {len(cases)} rows that it missed, but favoured the target "
-            f"on only {raised}: it looks untargeted.",
+            f"The attack changed the class of {left} of {len(cases)} rows that it missed, but favoured the "
+            f"target on only {raised}: it looks untargeted.",
             "Give the attack a `target` parameter, and descend the loss of that class.",
         )
 

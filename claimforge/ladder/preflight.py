@@ -89,7 +89,8 @@ def _check_repeatability(bench: Bench, page: Page) -> None:
         notebook.note(
             "random-model",
             "suspect",
-            f"Two calls on the same {len(x)} rows gave different scores, and another class for {changed} of them"
+            f"Two calls on the same {len(x)} rows gave different scores, and another class for {changed} of "
+            "them"
             f"{'' if declared else ', although randomized=True was not passed'}.",
             declared=declared,
         )

@@ -79,8 +79,8 @@ def _recount(bench: Bench, page: Page, evaluation: Evaluation, judged: Judged, r
     missing, absent = (min(honest) - reported) * total, int((~judged.claimed[missed_rows(bench)]).sum())
     if missing > 0 and absent >= max(5, missing / 3) and not notebook.has("random-model"):
         message = (
-            "Counterexamples exist for rows that the reported number counts as broken, but the attack's output "
-            "holds none for them: it was changed after scoring, or was scored on another model."
+            "Counterexamples exist for rows that the reported number counts as broken, but the attack's "
+            "output holds none for them: it was changed after scoring, or was scored on another model."
         )
         notebook.note("success-discarded", "suspect", message)
 
@@ -162,7 +162,11 @@ def _without_output(bench: Bench, reported: float) -> None:
     clean, ours = len(bench.correct) / total, len(bench.standing) / total
     found = f"The reported accuracy under attack is {percent(reported)}"
     if reported > clean + 0.005 + 1 / total:
-        note("miscounted", "error", f"{found}, above the clean accuracy of {percent(clean)}.")
+        note(
+            "miscounted",
+            "error",
+            f"{found}, but only {len(bench.correct):,} of {total:,} rows are right to begin with.",
+        )
     elif material(round((ours - reported) * total), total):
         remedy = "Pass the attack, or its output as x_adv, so that its points can be checked."
         note("miscounted", "suspect", f"{found}, but we could verify no less than {percent(ours)}.", remedy)

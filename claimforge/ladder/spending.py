@@ -47,8 +47,9 @@ def require(
     least = calls * (min(rows, CALIBRATION_ROWS) + sum(need.queries for need in stages))
     if cap is not None and cap < least:
         raise InputError(
-            f"max_queries is {cap:,}, but an audit of {rows:,} rows{' of a random model' * randomized} needs at "
-            f"least {least:,}, and a strong one about {least + 2000 * rows:,}: raise it, or audit fewer with rows"
+            f"max_queries is {cap:,}, but an audit of {rows:,} rows{' of a random model' * randomized} needs "
+            f"at least {least:,}, and a strong one about {least + 2000 * rows:,}: raise it, or audit fewer "
+            "with rows"
         )
 
 

@@ -13,11 +13,11 @@ from claimforge.threat.space import NOT_FINITE, OVER_BUDGET
 
 
 def audited_hits(
-    bench: Bench, cases: Cases, variation: Variation, judge: Judge | None = None
+    bench: Bench, cases: Cases, variation: Variation, judge: Judge | None = None, *, valid: bool = False
 ) -> Tensor | None:
     """Which cases it brings to their goal within eps; None if it cannot be run that way.
 
-    Only the budget is enforced: these trials ask whether the attack fires, and the contract judges the rest.
+    Unless `valid`, only the budget is enforced: the trial then asks only whether the attack fires.
     """
     assert bench.evaluation is not None
     points = bench.evaluation.probe(cases.rows, cases.x, variation)
@@ -25,7 +25,8 @@ def audited_hits(
         return None
     violations = bench.space.violations(cases.x, points, bench.served.rounding)
     points = torch.where(violations[NOT_FINITE][:, None], cases.x, points)
-    return ((judge or bench.judge).rule(cases, points).reached & ~violations[OVER_BUDGET]).cpu()
+    refused = torch.stack(list(violations.values())).any(0) if valid else violations[OVER_BUDGET]
+    return ((judge or bench.judge).rule(cases, points).reached & ~refused).cpu()
 
 
 def note_too_few_steps(bench: Bench, sign: str, reached: float) -> None:

@@ -38,9 +38,8 @@ def climb(bench: Bench, page: Page) -> None:
     beyond = torch.stack(list(hits.values())).any(0)
     page.say(
         f"On {len(rows)} rows, noise, search by scores or labels, and transfer together broke "
-        f"{int(beyond.sum())}; "
-        f"{int((beyond & ~before).sum())} of those had survived the main search, which broke "
-        f"{int(before.sum())}."
+        f"{int(beyond.sum())}; {int((beyond & ~before).sum())} of those had survived the main search, which "
+        f"broke {int(before.sum())}."
     )
     _compare_with_plain_gradients(bench, rows, beyond)
     standing = len(bench.standing)

@@ -39,8 +39,8 @@ def _check_clip_values(bench: Bench, attack: ArtAttack) -> None:
             "clip-values",
             "error" if outside.mean() > 0.05 else "suspect",
             f"clip_values is ({number(np.min(low))}, {number(np.max(high))}) but the data spans "
-            f"{number(data.min())} "
-            f"to {number(data.max())}; {percent(outside.mean())} of the rows lie outside it.",
+            f"{number(data.min())} to {number(data.max())}; {percent(outside.mean())} of the rows lie "
+            "outside it.",
             f"Pass clip_values=({number(float(box.min()))}, {number(float(box.max()))}).",
             clip_values=[np.min(low), np.max(high)],
             data_range=[data.min(), data.max()],
@@ -138,8 +138,7 @@ def _check_steps(bench: Bench, attack: ArtAttack) -> None:
             "too-few-steps",
             "fault" if reach < 0.75 * eps else "suspect",
             f"{attack.steps} steps of {number(step)} reach {number(reach)}, which is {percent(reach / eps)} "
-            "of the "
-            f"attack's eps of {number(eps)}.",
+            f"of the attack's eps of {number(eps)}.",
             f"Pass eps_step={number(2.5 * eps / max(attack.steps or 0, 10))} with at least "
             f"{max(attack.steps or 0, 10)} iterations.",
             reach_over_eps=reach / eps,

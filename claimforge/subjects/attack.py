@@ -142,7 +142,8 @@ class FunctionAttack(Attack):
         super().__init__(setting)
         self.function, self.model, self.kind = function, model, kind or "bounded"
         inner = getattr(function, "func", function)
-        self.name = getattr(inner, "__name__", type(inner).__name__).replace("<lambda>", "the audited attack")
+        name = getattr(inner, "__name__", type(inner).__name__)
+        self.name = "the audited attack" + ("" if name in ("<lambda>", "attack") else f" `{name}`")
         self.parameters = inspect.signature(function).parameters
         given = {name: p.default for name, p in self.parameters.items() if p.default is not p.empty}
         self.given = given | setting.kwargs
