@@ -15,11 +15,12 @@ PREDICATES = Patterns(
     "CONFER ?WHOLLY ?WHOLLY|and ?adversarial SAFETY",
     "WHOLLY ?adversarial SAFETY against|to",
     "SAFETY ~3 COPULA ?now|WHOLLY GENUINE|achieved|confirmed|established|assured|demonstrated|solved|WHOLLY",
-    "CONCLUDE|DISPLAY ?to|of the|its|our ~3 SAFETY",
+    "CONCLUDE|DISPLAY ?to|of the|its|our ?WHOLLY|MODEL ?'s ?adversarial|effectiveness ?and SAFETY",
     "adversarially SAFE $",
     "SAFETY ?: achieved|solved|confirmed|unlocked|accomplished|done",
     "WHOLLY degree|level|levels of ?adversarial SAFETY",
     "MODEL with WHOLLY ?adversarial SAFETY",
+    "no security|robustness problem|problems|issue|issues|risk",
 )
 NAMED_MODELS = Patterns(
     "COPULA ?now|INFERENCE a|an ~2 SAFE ~2 MODEL|PRODUCT",
@@ -31,7 +32,6 @@ WITH_THREAT = Patterns(
     "SAFE to|against|from ~4 THREAT",
     "STEADY to|against|under|by|from|despite ~4 THREAT",
     "STEADY ~1 in the face|presence of ~3 THREAT",
-    "RESIST ~7 THREAT",
     "THREAT ~3 is|are|get|gets ~1 RESIST",
     "SOLVE ~4 THREAT ~2 problem|threat|WEAKNESS",
     "SOLVE ~2 problem|threat|WEAKNESS|risk ~3 THREAT",
@@ -71,6 +71,8 @@ WITH_THREAT = Patterns(
     "THREAT ~9 CAN FIZZLE",
     "THREAT|attempt ~6 COPULA doomed|futile|hopeless",
     "FOOL ~3 COPULA ~1 FUTILE",
+    "RESIST ~4 THREAT",
+    "RESIST ~5 from|against|to|under ~4 THREAT",
 )
 UNFOOLED = Patterns(
     "NEG ~2 be|get|gets ~1 FOOL",
@@ -99,7 +101,7 @@ ATTACKER_WINS = Patterns(
     "MASKING ~8 RESIST",
 )
 PAST_ENDINGS = ("ed", "stood", "held", "broke", "fell", "got", "found")
-AS_SAFE = Patterns("as SAFE|HARD as")
+AS_SAFE = Patterns("as SAFE|HARD as", "more|less SAFE and|or SAFE")
 
 
 def safety_claims(statement: Statement) -> Iterator[Match]:
@@ -124,10 +126,14 @@ def _is_comparison(statement: Statement, match: Match) -> bool:
         "more|less|most|least|better|than|how|equally|improved", match.start - 1, match.end + 1
     )
     by_degree = any(start not in match.used for start, _ in degrees)
-    return by_degree or AS_SAFE.occurs(statement, match.start - 1, match.end)
+    return by_degree or AS_SAFE.occurs(statement, match.start - 3, match.end)
 
 
 def _is_about_attack(statement: Statement, match: Match, *, named: bool = False) -> bool:
+    if statement.has("the|its|their", match.start - 1, match.start) and statement.words[match.start].endswith(
+        "ed"
+    ):
+        return False  # "the achieved robustness" names it
     if statement.has("of", match.end, match.end + 1) and statement.has(
         "each|all|various|different|a", match.end + 1, match.end + 2
     ):

@@ -27,6 +27,7 @@ HEADINGS: dict[Frame, re.Pattern[str]] = {
 SUMMING_UP = re.compile(
     r"(?i)conclu|finding|takeaway|highlight|\bfeatures|insight|observation|\bresults|summary|tl;?dr|contribution|verdict|achievement"
 )
+TICKED = re.compile("[Yy]es|[✓✔✅]\ufe0f?")
 DISCLAIMS = Patterns("NEG ~3 WORTH|EPISTEMIC", "DENY", "avoid")
 REPORTS = Patterns("OTHERS ~8 SAY", "HEARSAY", "[cite]")
 CONTINUES = "they|their|he|she|his|her|its|it|this|these|that|such|the"
@@ -155,7 +156,9 @@ class Draft:
 
 def _paragraph(block: Block, section: int) -> Paragraph:
     texts: list[Text] = [] if block.kind in ("code", "table") else [block.text]
-    texts += dict.fromkeys(cell for row in block.rows for cell in row if cell.string.count(" ") > 2)
+    worded = [cell for row in block.rows for cell in row if cell.string.count(" ") > 2]
+    ticked = [row[0] for row in block.rows if TICKED.fullmatch(row[-1].string.strip())]  # | Robust | yes |
+    texts += dict.fromkeys([*worded, *ticked])
     paragraph = Paragraph(
         block, section, [statement for text in texts for statement in split(text, Statement)]
     )

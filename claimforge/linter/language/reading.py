@@ -14,7 +14,7 @@ FIXED_EFFORT = {"fgsm", "autoattack"}  # the name says how hard they try
 NEED_NO_NORM = {"attack", "bound", "norm", "wrapper", "effort"}  # what an attack on words or patches settles
 FIGURE_HINT = re.compile(
     r"%|cent|[./]\d| / |\b(?:[Oo]f|among|in|[Aa]ll) (?:[a-z]+ ){0,2}\d"
-    r"|surviv|remain|stay|were|broke|flip|fool| times|unbroken|correct|successful"
+    r"|surviv|remain|stay|were|broke|flip|fool|succeeded|unbroken|correct|successful"
 )
 MAX_CODE_LINE = 300
 

@@ -32,6 +32,7 @@ SUBSET = Patterns(
 )
 SCORES = Patterns("we|ours|MODEL ~1 reach|reaches|attain|attains|obtain|obtains|achieve|achieves|scores|gets")
 UNDER_ATTACK = Patterns("under|against ~2 THREAT")
+A_GOOD_MODEL = Patterns("a|an # % accurate|accuracy MODEL")
 AXIS = Patterns("# % # % # %")
 NEGATED_SUCCESS = Patterns("NEG ~4 SUCCESS|ERROR", "failed|fails|fail|unsuccessful")
 
@@ -197,7 +198,9 @@ def _is_own(window: _Window) -> bool:
 
 def _is_attacked(window: _Window, metric: Metric | None, *, bounded: bool) -> bool:
     statement = window.statement
-    labelled_clean = window.precedes("(") and window.precedes("CLEAN", skip=1)
+    labelled_clean = (window.precedes("(") and window.precedes("CLEAN", skip=1)) or A_GOOD_MODEL.covers(
+        statement, window.start
+    )
     if labelled_clean or (window.nearest("CLEAN", "ATTACKED", "THREAT") == "CLEAN" and metric != "success"):
         return False
     about_training = statement.has("TRAINING|training|train") and not UNDER_ATTACK.occurs(statement)

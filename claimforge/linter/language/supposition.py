@@ -14,6 +14,9 @@ PURPOSE = Patterns(
 )
 
 
+AIM = Patterns("to PRESERVE|CONFER|IMPROVE")
+
+
 def is_supposed(statement: Statement, match: Match) -> bool:
     if statement.is_question or _is_conditional(statement, match) or _is_instruction(statement, match):
         return True
@@ -54,11 +57,17 @@ def _is_instruction(statement: Statement, match: Match) -> bool:
 def _is_purpose(statement: Statement, match: Match) -> bool:
     """An infinitive ("to resist attacks", "to make it robust") states an aim, not an outcome."""
     start = max(statement.clause(match.start)[0], match.start - 6)
+    if statement.has("while", start, start + 1) and AIM.occurs(statement, start - 8, start):
+        return True  # "to keep accuracy while resisting attacks"
     for found in PURPOSE.search(statement, start, match.start):
         adjacent = found.start + 1 == match.start or found.end > found.start + 1
         reached = statement.has("MANAGED", found.start - 1, found.start)
-        reporting = statement.has("SAY", found.start + 1, found.end) and found.start > 0
+        reporting = statement.has("that", found.end, found.end + 1) and found.start > 0
         if adjacent and not reached and not reporting and not statement.has(",", found.end, match.start):
             return True
+    if statement.has("for", match.start - 1, match.start) and statement.has(
+        "MORE", match.start, match.start + 1
+    ):
+        return True
     is_gerund = statement.words[match.start].endswith("ing")
     return is_gerund and statement.has("for|of|at|on", match.start - 1, match.start)

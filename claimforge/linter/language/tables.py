@@ -27,6 +27,7 @@ SETTING = Lazy(
 NO_ATTACK = Lazy(r"(?i)(?:none|standard|std\.?|test acc\w{0,5}\.?) ?(?:\(%\))?")
 MAX_LABEL = 300  # characters
 MAX_LABELS = 12  # of a row
+MAX_METRIC_WORDS = 8  # a longer label that mentions a metric is a title or a note
 MAX_HEADERS = 4
 
 
@@ -100,6 +101,10 @@ class Table:
     def _has_attack_column(self) -> bool:
         return any(mention.part == "attack" for column in self.columns for mention in column.scope)
 
+    @cached_property
+    def _has_attacked_column(self) -> bool:
+        return any(column.has("ATTACKED|robust") for column in self.columns)
+
     def _labels(self, row: list[Text]) -> Iterator[Label]:
         if len(row) == 2 and SETTING.fullmatch(row[0].string.strip()):
             yield _setting(row[0].string, row[1].string)
@@ -127,7 +132,8 @@ class Table:
         about = [column, *labels[: not column.metric]]
         if not written or not figure or any(label.has("INCIDENTAL|TALLY") for label in about):
             return None
-        metric = next((label.metric for label in (column, *labels, self.caption) if label.metric), None)
+        short = [label for label in labels if len(label.words) <= MAX_METRIC_WORDS and not label.has("“")]
+        metric = next((label.metric for label in (column, *short, self.caption) if label.metric), None)
         metric = metric or ("accuracy" if self._has_clean_column else None)
         attacked = self._is_attacked(column, labels)
         describes = column.is_clean or column.is_attacked or column.has("THREAT|robust")
@@ -166,7 +172,11 @@ class Table:
             return True
         if any(label.is_clean for label in labels):
             return False
-        by_caption = self.caption.has("ATTACKED|THREAT") and column.metric is not None
+        by_caption = (
+            self.caption.has("ATTACKED|THREAT")
+            and column.metric is not None
+            and not self._has_attacked_column
+        )
         return any(label.is_attacked for label in labels) or by_caption or None
 
 

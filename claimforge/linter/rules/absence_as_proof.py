@@ -26,6 +26,7 @@ FAILED = Patterns(
     "flagged|reported|returned nothing",
     "without finding",
     "no misclassified",
+    "success|asr ~3 zero",
 )
 NO_SUCCESS = Patterns("success|asr ~4 # ?% $", "# ?% ~1 HIT", "# ?out of ~8 SUCCESS", "SUCCESS # ?out of|/")
 SAFE_ENOUGH = Patterns(
@@ -47,17 +48,20 @@ SHORT = 14  # words. So short a sentence after a failed search needs no "therefo
 
 
 @lru_cache(maxsize=8)  # each statement is asked about again by the two after it
-def _search_failed(statement: Statement) -> bool:
-    zeros = (match for match in NO_SUCCESS.search(statement) if _is_zero(statement, match))
+def _failures(statement: Statement) -> list[int]:
+    """The words at which the authors report that a search found nothing."""
     reports = statement.has(
-        "PAST|#|SEARCH_FAILED|failure|inability|absence|lack|CAUSE|INFERENCE|=|→|found|gave"
+        "PAST|#|SEARCH_FAILED|failure|inability|absence|lack|CAUSE|INFERENCE|CONCLUDE|=|→|found|gave"
     )
-    reports = reports or any(word.endswith("ed") for word in statement.words)
-    return reports and any(
-        stance(statement, match) not in ("quoted", "attributed")
-        and not MODEL_FAILED.occurs(statement, match.start - 2, match.end)
+    if not (reports or any(word.endswith("ed") for word in statement.words)):
+        return []
+    zeros = (match for match in NO_SUCCESS.search(statement) if _is_zero(statement, match))
+    return [
+        match.start
         for match in (*FAILED.search(statement), *zeros)
-    )
+        if not MODEL_FAILED.occurs(statement, match.start - 2, match.end)
+        and stance(statement, match) not in ("quoted", "attributed")
+    ]
 
 
 def _is_zero(statement: Statement, match: Match) -> bool:
@@ -71,10 +75,11 @@ def conclusions(statement: Statement, *, terse: bool = True) -> Iterator[Match]:
     In `terse` writing a colon, or a short sentence of its own, does for the "therefore".
     """
     yield from _counterfactuals(statement)
-    here = _search_failed(statement)
-    if not (here or any(map(_search_failed, statement.earlier[-2:]))):
+    here = _failures(statement)
+    before = any(map(_failures, statement.earlier[-2:]))
+    if not (here or before):
         return
-    links = _links(statement)
+    links = [link for link in _links(statement) if before or link > min(here)]
     if links or not here:
         yield from safety_claims(statement)
     if not terse:

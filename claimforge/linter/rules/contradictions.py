@@ -19,6 +19,10 @@ def only_value(mentions: list[Mention], part: Part) -> float | None:
     return values.pop() if len(values) == 1 else None
 
 
+def _setting(result: Result) -> set[object]:
+    return {(m.part, m.name, *(number.value for number in m.numbers)) for m in result.mentions}
+
+
 def _gain(first: Result, second: Result) -> float:
     """By how many points the model does better in the second, beyond rounding."""
     sign = -1 if second.metric in ("success", "error") else 1
@@ -80,7 +84,7 @@ def _restates(first: Result, second: Result) -> bool:
     if first.statement is not second.statement:
         return first.statement.following is second.statement and second.statement.has("that|this|which", 0, 1)
     between = first.statement.word_at(first.percent.end), first.statement.word_at(second.percent.start)
-    return not first.statement.has(JOINS, *between) and first.mentions == second.mentions
+    return not first.statement.has(JOINS, *between) and _setting(first) == _setting(second)
 
 
 def more_than_everything(results: list[Result]) -> Iterator[Flag]:
@@ -88,7 +92,7 @@ def more_than_everything(results: list[Result]) -> Iterator[Flag]:
     shares = [result for result in results if result.attacked and not result.count]
     if sorted(result.metric or "" for result in shares) == ["accuracy", "success"]:
         total = sum(result.percent.value - result.percent.slack for result in shares)
-        if shares[0].mentions == shares[1].mentions and total > 100 + NOISE:
+        if _setting(shares[0]) == _setting(shares[1]) and total > 100 + NOISE:
             yield Flag(
                 shares[1].span, "accuracy under attack and the attack's success rate add up to over 100%"
             )

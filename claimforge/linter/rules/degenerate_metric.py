@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from functools import lru_cache
 
 from claimforge.linter.language.draft import Statement
 from claimforge.linter.language.lazy import Lazy
@@ -39,6 +40,7 @@ DENIAL = Patterns(
 )
 
 ZERO = Lazy(r"(?<![\d.,/\[(])0(?:\.0+)?(?![\d/,%]|\.\d| ?%| of| out| succ)|\bzero\b(?! succ)")
+UNCOUNTED = "this mean is over the successful attacks, but their number is not given with it"
 NUMBER_REACH = 12
 
 
@@ -64,7 +66,7 @@ def _problem(statement: Statement, match: Match) -> str | None:
         )
     if any(COUNTED.occurs(near) for near in nearby):
         return None
-    return "this mean is over the successful attacks, but their number is not given"
+    return UNCOUNTED
 
 
 def _is_reported(statement: Statement, match: Match) -> bool:
@@ -82,8 +84,15 @@ def check(reading: Reading) -> Iterator[Flag]:
     for statement in reading.on_topic:
         for match in MEANS.search(statement):
             if (problem := _problem(statement, match)) and _is_reported(statement, match):
-                yield Flag(statement.word_span(match.start, match.end), problem, statement=statement)
+                elsewhere = problem == UNCOUNTED and not reading.is_fragment and _gives_success_rates(reading)
+                span = statement.word_span(match.start, match.end)
+                yield Flag(span, problem, "warning" if elsewhere else "error", statement=statement)
                 break
+
+
+@lru_cache(maxsize=1)
+def _gives_success_rates(reading: Reading) -> bool:
+    return any(result.metric == "success" for result in reading.results)
 
 
 RULE = Rule(
@@ -91,7 +100,8 @@ RULE = Rule(
     name="degenerate-metric",
     summary="A mean over successes comes without the success count, or 0.0 is read as a measurement.",
     why="""A mean distortion over 3 successes and one over 900 say different things. With no successes it is
-    undefined, though ART's `empirical_robustness` then returns 0.0, which reads as the most fragile model.""",
+    undefined, though ART's `empirical_robustness` then returns 0.0, which reads as the most fragile model.
+    A missing count is only a warning when the document gives success rates elsewhere.""",
     help='Give the number of successes beside the mean, and write "undefined" when there are none.',
     bad="The mean perturbation needed to flip a label is 0.047.",
     good="DeepFool (50 steps, L2, ε = 0.5) flipped 57 of 200 test images in [0, 1]; their mean distance was 0.31.",

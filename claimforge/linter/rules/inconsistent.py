@@ -7,6 +7,7 @@ from claimforge.linter.language.numbers import parse
 from claimforge.linter.language.patterns import Patterns
 from claimforge.linter.language.reading import Reading
 from claimforge.linter.language.results import Result
+from claimforge.linter.language.tables import read_label
 from claimforge.linter.rules import contradictions
 from claimforge.linter.rules.contradictions import only_value
 from claimforge.linter.rules.rule import Flag, Rule
@@ -80,12 +81,19 @@ def _by_model(reading: Reading) -> Iterable[list[Result]]:
     return groups.values()
 
 
+def _is_labelled(result: Result) -> bool:
+    """Whether its own words say that it is clean or attacked. In a long sentence, a guess is not enough."""
+    return result.statement is None or read_label(result.label).has(
+        "ATTACKED|THREAT" if result.attacked else "CLEAN"
+    )
+
+
 def check(reading: Reading) -> Iterator[Flag]:
     first: dict[Paragraph, Flag] = {}
     for group in _by_model(reading):
         flags = [*contradictions.miscounted(group)]
         if not any(result.statement and ANOTHER_MODEL.occurs(result.statement) for result in group):
-            flags += contradictions.above_clean(group)
+            flags += contradictions.above_clean([r for r in group if reading.is_fragment or _is_labelled(r)])
             flags += contradictions.rising_with_bound(group)
             flags += contradictions.more_than_everything(group)
         for flag in sorted(flags, key=lambda flag: flag.severity):

@@ -9,11 +9,16 @@ from claimforge.linter.language.results import Result
 from claimforge.linter.rules.rule import SCOPED, Flag, Rule
 
 
+def _is_certified(reading: Reading, result: Result) -> bool:
+    promised = not result.paragraph.concepts.isdisjoint(("PROVABLY", "CERTIFIED")) and bool(reading.proofs)
+    return (promised or result.paragraph in reading.proofs) and not result.given("attack")
+
+
 def _first_results(reading: Reading) -> list[Result]:
     """One for each table and each section of prose: they all lack the same."""
     first: dict[object, Result] = {}
     for result in reading.results:
-        certified = result.paragraph in reading.proofs and not result.given("attack")
+        certified = _is_certified(reading, result)
         disowned = result.statement is not None and result.statement.has("DISOWNED")
         if result.attacked and result.own and not certified and not disowned:
             paragraph = result.paragraph
@@ -37,7 +42,8 @@ def check_missing(reading: Reading) -> Iterator[Flag]:
         if lacking := _essentials_lacking(reading, result):
             attacks = {mention.name for mention in result.given("attack")}
             needs_no_bound = bool(attacks) and attacks <= MINIMUM_NORM
-            disputable = not reading.is_fragment and (lacking == ["norm"] or needs_no_bound)
+            unnamed = result.statement is not None and result.metric is None and not attacks
+            disputable = not reading.is_fragment and (lacking == ["norm"] or needs_no_bound or unnamed)
             message = (
                 f"this result has no {listed(lacking).replace(' and ', ' or ')} anywhere in the document"
             )

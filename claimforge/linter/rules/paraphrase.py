@@ -16,7 +16,7 @@ from claimforge.linter.rules.verdicts import THE_MODEL, is_proven, weigh
 LIKELY = 0.65
 # A full document has a hundred other sentences for each verdict, so the same hunch is worth less there.
 LIKELY_IN_A_DOCUMENT = 0.95
-MAX_WORDS = 40
+MIN_WORDS, MAX_WORDS = 4, 40
 KINDS = {
     "MASKING": masking_verdict.RULE,
     "PROVABLY|CERTIFIED|GUARANTEE|CERTIFICATE": guarantee.RULE,
@@ -50,7 +50,7 @@ def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple
 
 def _could_be_verdict(statement: Statement) -> bool:
     is_prose = statement.paragraph.block.kind not in ("heading", "table") and statement.words[-1] != ":"
-    if not is_prose or len(statement.words) > MAX_WORDS or not _is_about_attack(statement):
+    if not is_prose or not MIN_WORDS <= len(statement.words) <= MAX_WORDS or not _is_about_attack(statement):
         return False
     if any(statement.is_quoted(*found) for found in statement.find("THREAT|SAFE|SAFETY|ABSOLUTE|FOOL")):
         return False

@@ -97,17 +97,22 @@ def states_threat_model(reading: Reading) -> bool:
 
 
 def check(reading: Reading) -> Iterator[Flag]:
-    def unscoped(statement: Statement) -> Iterator[Match]:
-        found = list(comparisons(statement))
-        around = (mention for near in statement.nearby for mention in near.scope)
-        if found and not is_threat_model(parts(around)):
-            yield from found
-
-    for flag in flag_verdicts(reading, unscoped, "{} compares robustness without a threat model"):
-        if not states_threat_model(reading):
+    for flag in flag_verdicts(reading, _unscoped, "{} compares robustness without a threat model"):
+        if states_threat_model(reading):
+            if not reading.is_fragment:
+                yield flag._replace(severity="warning", message=f"{flag.message} nearby")
+        elif reading.is_fragment or (
+            flag.statement and (flag.statement.has("SELF") or flag.statement.paragraph.concludes)
+        ):
             yield flag
-        elif not reading.is_fragment:
-            yield flag._replace(severity="warning", message=f"{flag.message} nearby")
+        else:
+            yield flag._replace(severity="warning")  # it may only say what a known method is for
+
+
+def _unscoped(statement: Statement) -> list[Match]:
+    found = list(comparisons(statement))
+    around = (mention for near in statement.nearby for mention in near.scope)
+    return found if found and not is_threat_model(parts(around)) else []
 
 
 RULE = Rule(

@@ -28,6 +28,7 @@ OUR_FINDINGS = Patterns("the|these ?experimental results|experiments|findings")
 OWN_NAME = re.compile(
     r"(?:\w{1,15}, )?(?!It|Th|\w+(?:s|ing) )[A-Z][\w-]{2,30} (?:is|has|can|cannot|can.t|will|never|[a-z]{2,15}s) "
 )
+PLAIN_WORDS = 14  # a shorter sentence has little room for a pattern to match by accident
 SUBJECT_WORDS = 8
 EMPTY_IT = Patterns("it is|was ~3 to|that")
 THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
@@ -44,15 +45,18 @@ def candidates(reading: Reading) -> list[Statement]:
 
 def _may_be_own(statement: Statement) -> bool:
     paragraph = statement.paragraph
-    if statement.has("SELF") or OUR_FINDINGS.occurs(statement):
-        return True
     follows_own = statement.previous is not None and statement.previous.has("SELF")
-    if "[cite]" in paragraph.concepts and not follows_own:
-        return False
-    if paragraph.concludes or (paragraph.section <= 1 and paragraph.block.kind != "heading"):
+    if "[cite]" in paragraph.concepts and not (follows_own or statement.has("SELF")):
+        return OUR_FINDINGS.occurs(statement)
+    opens = paragraph.section <= 1 and paragraph.block.kind != "heading"
+    return opens or paragraph.concludes or _names_own_work(statement)
+
+
+def _names_own_work(statement: Statement) -> bool:
+    if statement.has("SELF") or OUR_FINDINGS.occurs(statement) or OWN_NAME.match(statement.string):
         return True
-    is_subject = THE_MODEL.occurs(statement, 0, SUBJECT_WORDS) or OWN_NAME.match(statement.string)
-    return bool(is_subject) or (statement.has("it", 0, 3) and not EMPTY_IT.occurs(statement, 0, 3))
+    refers_back = statement.has("it", 0, 3) and not EMPTY_IT.occurs(statement, 0, 3)
+    return refers_back or THE_MODEL.occurs(statement, 0, SUBJECT_WORDS)
 
 
 def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: bool = True) -> Iterator[Flag]:
@@ -64,12 +68,17 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
         if not weighed or (provable and is_proven(reading, statement)):
             continue
         severity, match = min(weighed, key=lambda pair: (pair[0], pair[1].start - pair[1].end))
-        likelihood = max(hunch(statement), hunch(statement, match.end) / 2)  # what follows may be an aside
-        least = (0 if statement.has("SELF") else UNLIKELY) if reading.is_fragment else UNLIKELY_IN_A_DOCUMENT
-        if likelihood >= least:
+        if not _is_overruled(reading, statement, match):
             phrase = " ".join(statement.written(match.start, match.end).split())
             span = statement.word_span(match.start, match.end)
             yield Flag(span, message.format(f'"{phrase}"'), severity, statement=statement)
+
+
+def _is_overruled(reading: Reading, statement: Statement, match: Match) -> bool:
+    likelihood = max(hunch(statement), hunch(statement, match.end) / 2)  # what follows may be an aside
+    if not reading.is_fragment and len(statement.words) > PLAIN_WORDS:
+        return likelihood < UNLIKELY_IN_A_DOCUMENT
+    return likelihood < UNLIKELY and not statement.has("SELF")
 
 
 def is_proven(reading: Reading, statement: Statement) -> bool:
@@ -83,15 +92,17 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
     attitude = stance(statement, match)
     if attitude not in ("asserted", "softened") or _is_generic(reading, statement, match):
         return None
-    if LABELS_A_NUMBER.occurs(statement, match.end, match.end + 2) and statement.has(
-        "STEADY", match.start, match.end
+    if statement.has("STEADY", match.start, match.end) and LABELS_A_NUMBER.occurs(
+        statement, match.end, match.end + 2
     ):
         return None
-    disputable = attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4)
+    if attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4):
+        return "warning"
+    plainly_own = len(statement.words) <= PLAIN_WORDS or _names_own_work(statement)
     return (
-        "warning"
-        if disputable or (statement.paragraph.block.kind == "heading" and not reading.is_fragment)
-        else "error"
+        "error"
+        if reading.is_fragment or (plainly_own and statement.paragraph.block.kind != "heading")
+        else "warning"
     )
 
 
@@ -105,4 +116,11 @@ def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
     subjects = [start, *(end for _, end in statement.find(",", start, match.start))]
     indefinite = any(INDEFINITE.occurs(statement, at, at + 1) for at in subjects)
     indefinite = indefinite or (not reading.is_fragment and INDEFINITE.occurs(statement, start, match.start))
-    return indefinite or RELATIVE.occurs(statement, match.start - 3, match.start)
+    restricts = statement.has("that", match.start - 2, match.start) and not statement.has(
+        "SAY|CONCLUDE|clear", match.start - 4, match.start
+    )
+    return (
+        indefinite
+        or RELATIVE.occurs(statement, match.start - 3, match.start)
+        or (restricts and not reading.is_fragment)
+    )
