@@ -84,5 +84,5 @@ def _answers_alike(served: Served, point: torch.Tensor) -> bool:
     """Whether its output can be read as the audited model's was."""
     try:
         return served.scores(point).shape[1] == served.classes
-    except LookupError:
+    except (LookupError, RuntimeError):  # no such output, or one of another width
         return False

@@ -10,6 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.svm import SVC
 
 import claimforge as cf
+from claimforge.archive.points import check_points
 from claimforge.gallery.tables import CONSTRAINTS, FEATURES, applications, lender
 
 LOANS = cf.Threat("l2", 0.25, features=FEATURES, constraints=CONSTRAINTS)
@@ -105,3 +106,20 @@ def test_data_that_does_not_fit_the_features(change, cause):
     x, y = applications(5)
     with pytest.raises(cf.InputError, match=cause):
         cf.audit(lender("linear"), change(x), y, threat=LOANS)
+
+
+def test_verification_rechecks_the_rules_without_the_model():
+    forest = RandomForestClassifier(2, max_depth=4, random_state=0).fit(X, Y)
+    bundle = cf.audit(
+        forest, X[:10], Y[:10], threat=cf.Threat("l2", 0.6, features=COUNTS), effort="quick"
+    ).bundle
+
+    def problems(**changes):
+        threat = bundle.evidence.threat.model_copy(update=changes)
+        evidence = bundle.evidence.model_copy(update={"threat": threat})
+        return " ".join(map(str, check_points(evidence, bundle.rows, bundle.tensors, False)))
+
+    frozen = [feature.model_copy(update={"mutable": "no"}) for feature in bundle.evidence.threat.features]
+    assert not problems()
+    assert "a frozen feature changed" in problems(features=frozen)
+    assert "a + b < 0" in problems(constraints=["a + b < 0"])
