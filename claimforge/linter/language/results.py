@@ -33,6 +33,7 @@ SUBSET = Patterns(
 SCORES = Patterns("we|ours|MODEL ~1 reach|reaches|attain|attains|obtain|obtains|achieve|achieves|scores|gets")
 UNDER_ATTACK = Patterns("under|against ~2 THREAT")
 A_GOOD_MODEL = Patterns("a|an # % accurate|accuracy MODEL")
+SMALL = 15  # percent. After "outperforms", so small a figure is the margin.
 AXIS = Patterns("# % # % # %")
 NEGATED_SUCCESS = Patterns("NEG ~4 SUCCESS|ERROR", "failed|fails|fail|unsuccessful")
 
@@ -164,7 +165,12 @@ def _is_measurement(window: _Window, figure: Figure, metric: Metric | None, *, c
         portion = window.precedes("of") and has(
             "use|uses|used|replace|sample|select|keep|hold", start - 2, start
         )
-        return not (portion or AXIS.occurs(window.statement, start - 4, start + 1))
+        margin = (
+            figure.percent.value < SMALL
+            and has("OUTPERFORM", 0, start)
+            and not has("to|from|only", start - 2, start)
+        )
+        return not (portion or margin or AXIS.occurs(window.statement, start - 4, start + 1))
     if figure.form in ("share", "bare"):
         named = has("accuracy|acc|rate|error|asr|auc|f1", max(window.left, start - 14), window.end + 2)
         numbering = has("table|section|figure|fig|v|version|BUDGET", start - 1, start)

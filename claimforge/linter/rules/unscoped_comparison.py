@@ -62,6 +62,7 @@ OF_ATTACKS = Patterns(
     "state of the art ?adversarial attack|attacks",
     "THREAT doing|do|does|perform|performs|performing better",
     "best SHIELD varies|depends|differs",
+    "use|uses|used|using|adopt ?the|a OUTDO",
 )
 
 
@@ -101,12 +102,16 @@ def check(reading: Reading) -> Iterator[Flag]:
         if states_threat_model(reading):
             if not reading.is_fragment:
                 yield flag._replace(severity="warning", message=f"{flag.message} nearby")
-        elif reading.is_fragment or (
-            flag.statement and (flag.statement.has("SELF") or flag.statement.paragraph.concludes)
-        ):
+        elif reading.is_fragment or (flag.statement and _is_plainly_unscoped(flag.statement)):
             yield flag
         else:
-            yield flag._replace(severity="warning")  # it may only say what a known method is for
+            yield flag._replace(severity="warning")
+
+
+def _is_plainly_unscoped(statement: Statement) -> bool:
+    """Not what a known method is for, nor a place on a leaderboard, which has a threat model of its own."""
+    is_own = statement.has("SELF") or statement.paragraph.concludes
+    return is_own and not statement.has("robustbench|leaderboard") and "attack" not in parts(statement.scope)
 
 
 def _unscoped(statement: Statement) -> list[Match]:

@@ -29,6 +29,9 @@ OWN_NAME = re.compile(
     r"(?:\w{1,15}, )?(?!It|Th|\w+(?:s|ing) )[A-Z][\w-]{2,30} (?:is|has|can|cannot|can.t|will|never|[a-z]{2,15}s) "
 )
 PLAIN_WORDS = 14  # a shorter sentence has little room for a pattern to match by accident
+CLAIMING_VERBS = (
+    "COPULA|CONFER|IMPROVE|REDUCE|OUTPERFORM|RESIST|MAKE|PRESERVE|CONCLUDE|GUARANTEE|ABSENT|NEG|with"
+)
 SUBJECT_WORDS = 8
 EMPTY_IT = Patterns("it is|was ~3 to|that")
 THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
@@ -98,12 +101,21 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
         return None
     if attitude == "softened" or ONLY_THOSE.occurs(statement, match.start, match.end + 4):
         return "warning"
-    plainly_own = len(statement.words) <= PLAIN_WORDS or _names_own_work(statement)
-    return (
-        "error"
-        if reading.is_fragment or (plainly_own and statement.paragraph.block.kind != "heading")
-        else "warning"
-    )
+    if (
+        statement.paragraph.block.kind == "heading"
+        and statement.following
+        and not statement.has("COPULA|SELF")
+    ):
+        return "warning"  # a title
+    if reading.is_fragment or len(statement.words) <= PLAIN_WORDS:
+        return "error"
+    return "error" if _names_own_work(statement) and _is_the_point(statement, match) else "warning"
+
+
+def _is_the_point(statement: Statement, match: Match) -> bool:
+    """In a long sentence, a phrase in brackets or without a verb of its own is only said in passing."""
+    in_brackets = len(statement.find("(", 0, match.start)) > len(statement.find(")", 0, match.start))
+    return not in_brackets and statement.has(CLAIMING_VERBS, match.start - 4, match.end)
 
 
 def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
