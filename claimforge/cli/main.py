@@ -47,7 +47,7 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             problem = "interrupted"
         click.echo(f"error: {problem}", err=True)
-        ctx.exit(2)
+        raise click.exceptions.Exit(2)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
