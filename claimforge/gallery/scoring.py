@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from typing import Any
 
 from claimforge.auditing import audit
 from claimforge.errors import InputError
@@ -102,7 +103,7 @@ def examine(case: Case, base: Base, device: str = "cpu", seed: int = 0, effort: 
         device=device,
         seed=seed,
         progress=False,
-        **{"effort": effort} | setup.options,
+        **dict[str, Any](effort=effort) | setup.options,
     )
     best = setup.best() if setup.best and run.verdict != "withheld" else None
     return Outcome(case, run, best, time.process_time() - started)
@@ -121,7 +122,9 @@ def tally(outcomes: list[Outcome]) -> str:
         for word in ("miss", "false alarm", "count")
     )
     return (
-        f"Broken evaluations: {len(faulty)} ({harmless} did no material harm, and were named without an error). "
-        f"Healthy: {len(outcomes) - len(faulty)} ({sum(outcome.outdone for outcome in outcomes)} proved too weak).\n"
+        f"Broken evaluations: {len(faulty)} ({harmless} did no material harm, and were named without an "
+        "error). "
+        f"Healthy: {len(outcomes) - len(faulty)} ({sum(outcome.outdone for outcome in outcomes)} proved too "
+        "weak).\n"
         f"Misses: {misses}. False alarms: {alarms}. Counts over 2 rows per 100 too high: {counts}."
     )
