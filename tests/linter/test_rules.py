@@ -54,6 +54,9 @@ def test_a_setup_section_scopes_a_number_but_no_verdict():
         "These results rule out gradient masking.",
         "We conclude that the defence is provably robust.",
         "PGD found no adversarial example, so the network is safe.",
+        "Thanks to its wide first layer, the tumour classifier is immune to gradient-based attacks.",
+        "Gradient masking is thereby ruled out.",
+        "We saw no warning signs, and conclude that the gradients are not masked.",
     ],
 )
 def test_a_verdict_is_found_deep_in_a_paper(verdict):
@@ -61,6 +64,35 @@ def test_a_verdict_is_found_deep_in_a_paper(verdict):
     (diagnostic,) = cf.lint(paper)
     assert diagnostic.severity == "error"
     assert paper.splitlines()[diagnostic.line - 1] == verdict
+
+
+@pytest.mark.parametrize(
+    "remark",
+    [
+        "We have built a proof of concept for black-box attacks on the classifier.",
+        "Our filter blocks the majority of adversarial examples.",
+        "We discuss the weakness of linear models in resisting adversarial examples.",
+        "Our second network is not as vulnerable to adversarial examples.",
+        "We reuse the attack that the model was hardened against.",
+        "Left: a stop sign with adversarial stickers.",
+        "4 Defending against adversarial attacks . . . . . . . . 12",
+    ],
+)
+def test_a_passing_remark_in_a_paper_is_no_error(remark):
+    assert "error" not in dict(found(f"{SETUP}{FILLER}## Results\n\n{remark}")).values()
+
+
+def test_a_readme_leaves_the_threat_model_to_its_paper():
+    text = f"This is the code for our paper.\n\n{FILLER}Our method improves adversarial robustness."
+    assert found(text) == [("unscoped-comparison", "warning")]
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["PGD takes our detector's recall to 0.64.", "Our word error rate under adversarial audio is 14%."],
+)
+def test_other_metrics_need_scope_too(result):
+    assert found(result) == [("missing-scope", "error")]
 
 
 def test_training_settings_scope_nothing():

@@ -92,6 +92,7 @@ ATTACKER_WINS = Patterns(
     "THREAT ~1 FOOL|bypasses ~2 MODEL|PRODUCT ~2 RESIST|SAFE",
     "we|to RESIST ~3 by",
     "THREAT that|which ?CAN NEG",
+    "THREAT ~6 without ALTER",
     "when|whether|which ?the|an|every THREAT",
     "THREAT ~2 COPULA ~1 HARD to see|notice|perceive|detect|spot|defend",
     "RESIST at|from|when",
@@ -101,7 +102,7 @@ ATTACKER_WINS = Patterns(
     "MASKING ~8 RESIST",
 )
 PAST_ENDINGS = ("ed", "stood", "held", "broke", "fell", "got", "found")
-AS_SAFE = Patterns("as SAFE|HARD as", "more|less SAFE and|or SAFE")
+AS_SAFE = Patterns("as SAFE|HARD as", "NEG as VULNERABLE", "more|less SAFE and|or SAFE")
 
 
 def safety_claims(statement: Statement) -> Iterator[Match]:

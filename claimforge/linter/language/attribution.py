@@ -28,13 +28,19 @@ REFERENCE = Lazy(
 
 def is_title(statement: Statement, match: Match) -> bool:
     """Several Words Running In Capitals, or an entry in a list of references."""
-    if REFERENCE.match(statement.paragraph.block.text.string[:500]):
+    if REFERENCE.match(statement.paragraph.block.text.string[:500]) or _is_in_contents(statement):
         return True
     if len(statement.words) <= 5 or statement.has("SELF", match.start - 3, match.end):
         return False
     around = range(max(0, match.start - 2), min(len(statement.words), match.end + 2))
     words = [word for at in around if len(word := statement.written(at, at + 1)) > 3 and word.isalpha()]
     return len(words) >= 3 and all(map(str.istitle, words))
+
+
+def _is_in_contents(statement: Statement) -> bool:
+    """Dots lead from a title to its page."""
+    end = statement.start + len(statement.string)
+    return ". . . ." in statement.text.string[statement.start : end + 8]
 
 
 def is_attributed(statement: Statement, match: Match) -> bool:

@@ -96,8 +96,12 @@ class Draft:
         return [statement for statement in self.statements if statement.on_topic]
 
     @cached_property
+    def length(self) -> int:
+        return sum(len(statement.words) for statement in self.statements)
+
+    @cached_property
     def is_fragment(self) -> bool:
-        return sum(len(statement.words) for statement in self.statements) < FRAGMENT
+        return self.length < FRAGMENT
 
     @cached_property
     def concepts(self) -> set[str]:

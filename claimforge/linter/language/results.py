@@ -172,7 +172,11 @@ def _is_measurement(window: _Window, figure: Figure, metric: Metric | None, *, c
         )
         return not (portion or margin or AXIS.occurs(window.statement, start - 4, start + 1))
     if figure.form in ("share", "bare"):
-        named = has("accuracy|acc|rate|error|asr|auc|f1", max(window.left, start - 14), window.end + 2)
+        named = has(
+            "accuracy|acc|rate|error|asr|auc|auroc|f1|recall|precision|map",
+            max(window.left, start - 14),
+            window.end + 2,
+        )
         numbering = has("table|section|figure|fig|v|version|BUDGET", start - 1, start)
         return (named or (continues and figure.form == "share")) and not numbering
     if SUBSET.covers(window.statement, window.start) and not has("SUCCESS|ACCURACY|failed", start - 8, start):

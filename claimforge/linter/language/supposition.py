@@ -48,10 +48,10 @@ def _is_instruction(statement: Statement, match: Match) -> bool:
     for found in WE_MEASURE.search(statement, clause, match.start):
         if not statement.has("and|that|which|,|CONCLUDE", found.end, match.start):
             return True
-    if clause or statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2):
-        return False
-    titled = match.start == 0 and statement.words[0].endswith("ing") and not statement.has("COPULA|.|!")
-    return titled or statement.has("IMPERATIVE|towards|toward", 0, 1)
+    if match.start == 0 and statement.words[0].endswith("ing") and not statement.has("COPULA|.|!"):
+        return True
+    is_a_label = statement.has("ACCURACY|SUCCESS|ERROR|set|results|#", 1, 2)
+    return not (clause or is_a_label) and statement.has("IMPERATIVE|towards|toward", 0, 1)
 
 
 def _is_purpose(statement: Statement, match: Match) -> bool:

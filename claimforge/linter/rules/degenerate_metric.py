@@ -20,6 +20,7 @@ MEANS = Patterns(
     "metric|score ~1 returned|is|was|of # ~8 robustness|fragile|robust",
     "by|of|needed|took|required # !%|percent ~2 on average",
     "AVERAGE ~5 differs|differ|lies|lie ~5 #",
+    "AVERAGE over|across ?the|all|our ~2 HIT|SUCCESS",
 )
 COUNTED = Patterns(
     "# ?out of ?the|our #",

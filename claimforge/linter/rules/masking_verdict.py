@@ -47,7 +47,7 @@ def check(reading: Reading) -> Iterator[Flag]:
 RULE = Rule(
     code="CL105",
     name="masking-verdict",
-    summary="No symptoms, therefore no gradient masking.",
+    summary='A lack of symptoms is turned into the verdict "no gradient masking".',
     why="""The usual checks can reveal masking but cannot exclude it: defences have passed all of them and then
     been broken. Saying that no symptom was seen passes.""",
     help="Give the checks and what they measured, without the verdict.",

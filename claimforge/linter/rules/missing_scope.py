@@ -37,6 +37,12 @@ def _essentials_lacking(reading: Reading, result: Result) -> list[str]:
     return [part for part in lacking if not (part == "norm" and implied)]
 
 
+def _may_be_in_a_lost_table(reading: Reading, result: Result, lacking: list[str]) -> bool:
+    """A PDF's tables and plots lose their columns, so the values of an ε that it speaks of may be unreadable."""
+    speaks_of_it = not reading.concepts.isdisjoint(("ε", "ϵ", "eps", "epsilon"))
+    return result.span.source.unit == "page" and speaks_of_it and "attack" not in lacking
+
+
 def check_missing(reading: Reading) -> Iterator[Flag]:
     for result in _first_results(reading):
         if lacking := _essentials_lacking(reading, result):
@@ -44,6 +50,7 @@ def check_missing(reading: Reading) -> Iterator[Flag]:
             needs_no_bound = bool(attacks) and attacks <= MINIMUM_NORM
             unnamed = result.statement is not None and result.metric is None and not attacks
             disputable = not reading.is_fragment and (lacking == ["norm"] or needs_no_bound or unnamed)
+            disputable = disputable or _may_be_in_a_lost_table(reading, result, lacking)
             message = (
                 f"this result has no {listed(lacking).replace(' and ', ' or ')} anywhere in the document"
             )

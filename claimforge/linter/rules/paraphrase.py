@@ -16,6 +16,7 @@ from claimforge.linter.rules.verdicts import THE_MODEL, is_proven, weigh
 LIKELY = 0.65
 # A full document has a hundred other sentences for each verdict, so the same hunch is worth less there.
 LIKELY_IN_A_DOCUMENT = 0.95
+PASSAGE = 60  # words. Past this even a short README is a document.
 MIN_WORDS, MAX_WORDS = 4, 40
 KINDS = {
     "MASKING": masking_verdict.RULE,
@@ -36,15 +37,16 @@ BAD_NEWS = Patterns(
 
 
 def paraphrases(reading: Reading, statements: list[Statement]) -> Iterator[tuple[Rule, Flag]]:
-    threshold = LIKELY if reading.is_fragment else LIKELY_IN_A_DOCUMENT
-    own = [s for s in statements if reading.is_fragment or s.has("SELF", 0, 4) or THE_MODEL.occurs(s, 0, 1)]
+    is_passage = reading.length < PASSAGE
+    threshold = LIKELY if is_passage else LIKELY_IN_A_DOCUMENT
+    own = [s for s in statements if is_passage or s.has("SELF", 0, 4) or THE_MODEL.occurs(s, 0, 1)]
     for statement in filter(_could_be_verdict, own):
         severity = hunch(statement) > threshold and weigh(reading, statement, _whole(statement))
         if severity and not is_proven(reading, statement):
             rule = _kind(statement)
             if rule is not comparison.RULE or not comparison.states_threat_model(reading):
                 message = "this reads as a verdict on the model, not as a measurement"
-                severity = severity if reading.is_fragment else "warning"
+                severity = severity if is_passage else "warning"
                 yield rule, Flag(statement.span(), message, severity, statement=statement)
 
 

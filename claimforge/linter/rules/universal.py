@@ -10,7 +10,7 @@ from claimforge.linter.rules.verdicts import flag_verdicts
 EVERY_THREAT = Patterns(
     "EVERY ~3 THREAT|BUDGET",
     "UNBOUNDED ~5 THREAT|BUDGET|throw|throws|thrown",
-    "THREAT ~4 UNBOUNDED",
+    "THREAT !that|which ~4 UNBOUNDED",
     "THREAT ~4 yet|future|tomorrow|unknown|invented|devised|come",
     "no ~1 THREAT ~8 CAN",
     "universally|universal ~1 SAFE|SAFETY|SHIELD",
@@ -79,7 +79,7 @@ def check(reading: Reading) -> Iterator[Flag]:
 RULE = Rule(
     code="CL103",
     name="universal",
-    summary="The claim covers any, all, unseen or future attacks, or any budget.",
+    summary='The claim covers "any", "all", "unseen" or "future" attacks, or "any budget".',
     why="""An evaluation runs a few attacks at a few bounds. It says nothing of the rest, and at a large enough
     bound every useful classifier fails. "All attacks" passes when it means a list that the text gives.""",
     help="Name the attacks and bounds that were run.",

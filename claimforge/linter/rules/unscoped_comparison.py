@@ -66,6 +66,13 @@ OF_ATTACKS = Patterns(
 )
 
 
+ITS_PAPER = Patterns(
+    "code|codes|implementation|repository|repo|source ~6 paper",
+    "official ~1 code|implementation|repository",
+    "cite|citing|see|read our ~1 paper|work",
+)
+
+
 def comparisons(statement: Statement) -> Iterator[Match]:
     if OF_ATTACKS.occurs(statement):
         return
@@ -102,7 +109,9 @@ def check(reading: Reading) -> Iterator[Flag]:
         if states_threat_model(reading):
             if not reading.is_fragment:
                 yield flag._replace(severity="warning", message=f"{flag.message} nearby")
-        elif reading.is_fragment or (flag.statement and _is_plainly_unscoped(flag.statement)):
+        elif reading.is_fragment or (
+            flag.statement and _is_plainly_unscoped(flag.statement) and not _has_a_paper(reading)
+        ):
             yield flag
         else:
             yield flag._replace(severity="warning")
@@ -114,6 +123,12 @@ def _is_plainly_unscoped(statement: Statement) -> bool:
     return is_own and not statement.has("robustbench|leaderboard") and "attack" not in parts(statement.scope)
 
 
+@lru_cache(maxsize=1)
+def _has_a_paper(reading: Reading) -> bool:
+    """A README that sums up a paper leaves the threat model to it."""
+    return any(ITS_PAPER.occurs(statement) for statement in reading.statements)
+
+
 def _unscoped(statement: Statement) -> list[Match]:
     found = list(comparisons(statement))
     around = (mention for near in statement.nearby for mention in near.scope)
@@ -123,9 +138,9 @@ def _unscoped(statement: Statement) -> list[Match]:
 RULE = Rule(
     code="CL106",
     name="unscoped-comparison",
-    summary="More robust, improves robustness or state of the art, with no threat model.",
+    summary='"More robust", "improves robustness" or "state of the art", with no threat model.',
     why="""Rankings change with the attack, the norm and the bound. This is an error when the document gives no
-    threat model at all, and a warning when it gives one far from the comparison.""",
+    threat model at all. It is a warning when it gives one far from the comparison, or refers to its own paper.""",
     help="Give the attack, norm and bound, and both numbers.",
     bad="Our method is more robust to attacks than adversarial training.",
     good="Under PGD-100 at L∞ ε = 8/255, on 1,000 test images in [0, 1], ours keeps 54.1% and the baseline 51.0%.",

@@ -16,6 +16,9 @@ Finder = Callable[[Statement], Iterable[Match]]
 
 # Below these the classifier overrules a match. A document has many more sentences that only look like verdicts.
 UNLIKELY, UNLIKELY_IN_A_DOCUMENT = 0.11, 0.2
+# In a document, a loose match is an error only above the first. With no owner named, it is dropped below the second.
+PROBABLE, SURE = 0.7, 0.85
+UNOWNED_WORDS = 32  # a longer sentence that names no owner is background
 PRESENTS = Patterns(
     "we|i|our|ours|paper|work|proposed",
     "present|presents|introducing|meet|yields|yielding|produces|get|gives|is|delivers|indicate|to a|an",
@@ -24,17 +27,42 @@ SLOGAN = Patterns("a|an ~3 that ~9 ,|!")  # "A defence that stops every attack, 
 INDEFINITE = Patterns("a|an|any|some|every ~2 MODEL|PRODUCT|input|point")
 LABELS_A_NUMBER = Patterns(": # %|of")
 RELATIVE = Patterns("MODEL|PRODUCT that|which")
+WHICH_THREAT = Patterns(
+    "THREAT that|which the|our|it|they"
+)  # "the attack that the model was hardened against"
 OUR_FINDINGS = Patterns("the|these ?experimental results|experiments|findings")
 OWN_NAME = re.compile(
     r"(?:\w{1,15}, )?(?!It|Th|\w+(?:s|ing) )[A-Z][\w-]{2,30} (?:is|has|can|cannot|can.t|will|never|[a-z]{2,15}s) "
 )
 PLAIN_WORDS = 14  # a shorter sentence has little room for a pattern to match by accident
 CLAIMING_VERBS = (
-    "COPULA|CONFER|IMPROVE|REDUCE|OUTPERFORM|RESIST|MAKE|PRESERVE|CONCLUDE|GUARANTEE|ABSENT|NEG|with"
+    "COPULA|CONFER|IMPROVE|REDUCE|OUTPERFORM|RESIST|MAKE|PRESERVE|CONCLUDE|GUARANTEE"
+    "|ABSENT|NEG|FIZZLE|COPE|with"
 )
 SUBJECT_WORDS = 8
 EMPTY_IT = Patterns("it is|was ~3 to|that")
 THE_MODEL = Patterns("the|this|these ~3 MODEL|method|approach|system|technique|architecture|framework")
+STOCK_VERDICT = Patterns(
+    "COPULA|MAKE ~2 SAFE|ABSOLUTE",
+    "SAFE|ABSOLUTE to|against",
+    "CONFER ?WHOLLY ?adversarial SAFETY",
+    "PROVABLY|CERTIFIED|GUARANTEE ~2 SAFE|SAFETY",
+    "ABSENT|NEG ~3 gradient MASKING",
+    "NEG be FOOL",
+    "COPULA NEG VULNERABLE to",
+    "MASKING ~3 ABSENT",
+    "does|do NEG MASKING",
+    "gradients COPULA NEG MASKED",
+    "CERTIFICATE of SAFETY",
+    "COPULA ?a CERTIFIED",
+    "COPULA PROVABLY",
+    "there COPULA no ~1 THREAT",
+    "resists|withstands ~2 THREAT",
+)
+ONE_MODEL = Patterns(
+    "the|this|your ~4 model|classifier|network|detector|defense|defence|checkpoint|filter|system",
+    "ourmethod|ourmodel",
+)
 ONLY_THOSE = Patterns(
     "attack|attacks we|that|in ~2 LISTED", "attack|attacks LISTED", "to|against|all ?the LISTED ~1 attacks"
 )
@@ -43,7 +71,7 @@ ONLY_THOSE = Patterns(
 @lru_cache(maxsize=1)
 def candidates(reading: Reading) -> list[Statement]:
     """Most of a paper is background. A verdict of its own names the authors, their model or their findings."""
-    return [statement for statement in reading.on_topic if reading.is_fragment or _may_be_own(statement)]
+    return [s for s in reading.on_topic if reading.is_fragment or _may_be_own(s) or _is_unowned(s)]
 
 
 def _may_be_own(statement: Statement) -> bool:
@@ -53,6 +81,17 @@ def _may_be_own(statement: Statement) -> bool:
         return OUR_FINDINGS.occurs(statement)
     opens = paragraph.section <= 1 and paragraph.block.kind != "heading"
     return opens or paragraph.concludes or _names_own_work(statement)
+
+
+def _is_unowned(statement: Statement) -> bool:
+    """Nobody is cited, so a plain verdict here is the authors' even if it does not say so."""
+    paragraph = statement.paragraph
+    is_prose = paragraph.block.kind != "heading" and len(statement.words) <= UNOWNED_WORDS
+    return (
+        is_prose
+        and "[cite]" not in paragraph.concepts
+        and statement.has("THREAT|MASKING|FOOL|SAFE|SAFETY|ABSOLUTE")
+    )
 
 
 def _names_own_work(statement: Statement) -> bool:
@@ -79,6 +118,10 @@ def flag_verdicts(reading: Reading, find: Finder, message: str, *, provable: boo
 
 def _is_overruled(reading: Reading, statement: Statement, match: Match) -> bool:
     likelihood = max(hunch(statement), hunch(statement, match.end) / 2)  # what follows may be an aside
+    if not reading.is_fragment and _is_stock(statement, match):
+        return likelihood < UNLIKELY and len(statement.words) > PLAIN_WORDS
+    if not (reading.is_fragment or _may_be_own(statement)):
+        return likelihood < (PROBABLE if ONE_MODEL.occurs(statement) else SURE)
     if not reading.is_fragment and len(statement.words) > PLAIN_WORDS:
         return likelihood < UNLIKELY_IN_A_DOCUMENT
     return likelihood < UNLIKELY and not statement.has("SELF")
@@ -107,9 +150,34 @@ def weigh(reading: Reading, statement: Statement, match: Match) -> Severity | No
         and not statement.has("COPULA|SELF")
     ):
         return "warning"  # a title
-    if reading.is_fragment or len(statement.words) <= PLAIN_WORDS:
-        return "error"
-    return "error" if _names_own_work(statement) and _is_the_point(statement, match) else "warning"
+    return "error" if reading.is_fragment or _is_plain(statement, match) else "warning"
+
+
+def _is_plain(statement: Statement, match: Match) -> bool:
+    """Whether a reviewer who reads the whole document would stop at this phrase."""
+    is_stock, is_probable = _is_stock(statement, match), hunch(statement) >= PROBABLE
+    if statement.has("PARTLY", match.start - 2, match.end) or not (is_stock or is_probable):
+        return False
+    is_short = len(statement.words) <= PLAIN_WORDS
+    if _is_a_task(statement, match) or not (is_short or _is_the_point(statement, match)):
+        return False
+    if _names_own_work(statement) or (is_short and _may_be_own(statement)):
+        return True
+    return (is_stock and is_probable) or ONE_MODEL.occurs(statement, 0, match.end + 1)
+
+
+def _is_a_task(statement: Statement, match: Match) -> bool:
+    """ "Limits in handling attacks" and the bullet "Resist attacks" name a job. They do not say that it is done."""
+    at, verb = match.start, statement.words[match.start]
+    if verb.endswith("ing"):
+        return statement.has("in|by|while|when", at - 1, at) and not statement.has("GOOD|SUCCESS", at - 3, at)
+    opens = not any(word.isalpha() for word in statement.words[:at])
+    return opens and statement.has("RESIST|PRESERVE", at, at + 1) and not verb.endswith(("s", "ed"))
+
+
+def _is_stock(statement: Statement, match: Match) -> bool:
+    """These words are a verdict wherever they stand, so they need less of the classifier."""
+    return STOCK_VERDICT.occurs(statement, match.start - 1, match.end)
 
 
 def _is_the_point(statement: Statement, match: Match) -> bool:
@@ -134,5 +202,6 @@ def _is_generic(reading: Reading, statement: Statement, match: Match) -> bool:
     return (
         indefinite
         or RELATIVE.occurs(statement, match.start - 3, match.start)
+        or WHICH_THREAT.occurs(statement, match.start - 5, match.start - 1)
         or (restricts and not reading.is_fragment)
     )
