@@ -2,7 +2,7 @@
 
     python benchmarks/cluster.py [--reference DIR] [--rows N]
 
-Both sides count everything: start-up, the scheduler, and each worker loading torch.
+The totals count everything: start-up, the calling process, the scheduler and the workers.
 """
 
 import argparse
@@ -40,6 +40,10 @@ def audit(options):
         run = cf.audit(
             *load(setting, options), threat=cf.Threat("linf", setting.eps, (0, 1)), scheduler=address
         )
+        if options.workers:
+            with cluster.get_client() as client:
+                used = sum(client.run(time.process_time).values())
+            print(f"the workers themselves, start-up included: {used:.1f} CPU seconds")
     digest = hashlib.sha256(run.table().to_csv().encode()).hexdigest()[:12]
     print(f"{options.workers} workers: {run.result.survivors} survivors, row table {digest}")
 
@@ -57,7 +61,7 @@ def cpu_seconds(workers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--reference", type=Path, default=Path(__file__).parents[2] / "shared" / "reference")
-    parser.add_argument("--rows", type=int, default=20_000)
+    parser.add_argument("--rows", type=int, default=10_000)
     parser.add_argument("--workers", type=int, help=argparse.SUPPRESS)
     parser.set_defaults(device="cpu")
     arguments = parser.parse_args()
@@ -65,4 +69,4 @@ if __name__ == "__main__":
         audit(arguments)
     else:
         alone = cpu_seconds(0)
-        print(f"two workers use {cpu_seconds(2) / alone:.2f} times the CPU time of one process")
+        print(f"in all, the cluster uses {cpu_seconds(2) / alone:.2f} times the CPU time of one process")

@@ -1,7 +1,9 @@
 """Cohorts on Dask workers. They run the same function as a single process does, so the result is the same."""
 
+import ctypes
 import io
 import os
+import platform
 import sys
 import sysconfig
 import threading
@@ -23,6 +25,7 @@ from claimforge.search.arsenal import Arsenal, Job
 from claimforge.search.workers import Arrays, Workers, search_cohort
 
 CONNECT_SECONDS = 15
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
 # Seeds and counters belong to the process, so a worker with several threads takes one cohort at a time.
 _TURN = threading.Lock()
 
@@ -36,9 +39,22 @@ class _Armoury(distributed.WorkerPlugin):
 
     def unpacked(self) -> Arsenal:
         if self.arsenal is None:
+            _keep_freed_memory(256 << 20)
             # Running the client's code is what a Dask worker is for.
             self.arsenal = torch.load(io.BytesIO(self.packed), weights_only=False)
         return self.arsenal
+
+    def teardown(self, worker: Any) -> None:
+        if self.arsenal is not None and (setting := os.environ.get("MALLOC_TRIM_THRESHOLD_", "")).isdecimal():
+            _keep_freed_memory(int(setting))
+
+
+def _keep_freed_memory(size: int) -> None:
+    """Dask has glibc hand every freed block back at once. Faulting each tensor in anew doubles a search's time."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_TRIM_THRESHOLD, size)
+        mallopt(M_MMAP_THRESHOLD, min(max(size, 128 << 10), 32 << 20))
 
 
 def _search(armoury: str, job: Job, cases: Cases, batch_size: int) -> Arrays:
