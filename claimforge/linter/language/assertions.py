@@ -92,7 +92,7 @@ ATTACKER_WINS = Patterns(
     "THREAT ~1 FOOL|bypasses ~2 MODEL|PRODUCT ~2 RESIST|SAFE",
     "we|to RESIST ~3 by",
     "THREAT that|which ?CAN NEG",
-    "THREAT ~6 without ALTER",
+    "THREAT ~6 without ?the|any ALTER|CONCERN",
     "when|whether|which ?the|an|every THREAT",
     "THREAT ~2 COPULA ~1 HARD to see|notice|perceive|detect|spot|defend",
     "RESIST at|from|when",

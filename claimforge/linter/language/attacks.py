@@ -32,7 +32,7 @@ FAMILIES = {
     # These change words, patches or training data, so no ℓp norm applies.
     "normless": r"(?i:textfooler|bert-?attack|textbugger|deepwordbug|hotflip|pwws|gcg\b|autodan|badnets?|jailbreak"
     r"|prompt[- ]injection|poison|backdoor|trojan|membership[- ]inference|patch attack"
-    r"|adversarial (?:patch|sticker|suffix)|(?:synonym|word|character)[- ](?:substitution|swap|level)"
+    r"|adversarial (?:patch|graffiti|sticker|suffix)|(?:synonym|word|character)[- ](?:substitution|swap|level)"
     r"|paraphras|one[- ]pixel|typo)",
 }
 ATTACK = Lazy(r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")

@@ -34,7 +34,8 @@ BOUND = (
 # What may stand between a name and its value.
 LINK = (
     r"(?: {0,3}(?:<=|[=:≤<≈∈(\[{`]"
-    r"|\b(?:of|is|was|to|at|set|fixed|equals?|up|most|an?|in|from|within|values?|size|ε|eps|epsilon)\b)){0,5} {0,3}"
+    r"|\b(?:of|is|was|to|at|set|fixed|equals?|up|most|an?|in|from|within|values?|size|ε|eps|epsilon"
+    r"|the range|rang(?:es?|ing)|between|var(?:ies|ied|ying))\b)){0,5} {0,3}"
 )
 # A list ends before a number that counts something: "ε = 0.1, 500 images".
 NO_UNIT = (

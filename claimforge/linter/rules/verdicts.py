@@ -63,6 +63,7 @@ ONE_MODEL = Patterns(
     "the|this|your ~4 model|classifier|network|detector|defense|defence|checkpoint|filter|system",
     "ourmethod|ourmodel",
 )
+IN_GENERAL = Patterns("which are|make|remain", "how ~5 can|to", "models|networks|systems|classifiers can be")
 ONLY_THOSE = Patterns(
     "attack|attacks we|that|in ~2 LISTED", "attack|attacks LISTED", "to|against|all ?the LISTED ~1 attacks"
 )
@@ -157,6 +158,8 @@ def _is_plain(statement: Statement, match: Match) -> bool:
     """Whether a reviewer who reads the whole document would stop at this phrase."""
     is_stock, is_probable = _is_stock(statement, match), hunch(statement) >= PROBABLE
     if statement.has("PARTLY", match.start - 2, match.end) or not (is_stock or is_probable):
+        return False
+    if IN_GENERAL.occurs(statement, statement.clause(match.start)[0], match.start + 1):
         return False
     is_short = len(statement.words) <= PLAIN_WORDS
     if _is_a_task(statement, match) or not (is_short or _is_the_point(statement, match)):
