@@ -193,6 +193,15 @@ def test_pdf_is_located_by_page(tmp_path):
     ]
 
 
+def test_scope_missing_from_a_long_pdf_is_a_warning(tmp_path):
+    from weasyprint import HTML
+
+    text = "The network has ten layers and takes an hour to fit. " * 15 + "PGD leaves it 41% accuracy."
+    HTML(string=f"<p>{text}</p>").write_pdf(tmp_path / "draft.pdf")
+    assert [(d.name, d.severity) for d in in_file(tmp_path / "draft.pdf")] == [("missing-scope", "warning")]
+    assert [(d.name, d.severity) for d in cf.lint(text)] == [("missing-scope", "error")]
+
+
 @pytest.mark.parametrize("name", ["draft.pdf", "draft.docx"])
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("not what it says")

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
+from claimforge.linter.document import Span
 from claimforge.linter.language.draft import Draft, Paragraph, Statement
 from claimforge.linter.language.results import Result, results
 from claimforge.linter.language.scope import Mention, mentions
@@ -64,6 +65,10 @@ class Reading(Draft):
         attacks = Counter(mention.name == "normless" for mention in self.scope if mention.part == "attack")
         mainly_normless = attacks[True] > attacks[False] and (self.is_fragment or attacks[True] > 2)
         return parts(self.scope) | (NEED_NO_NORM if mainly_normless else set())
+
+    def may_hide_scope(self, span: Span) -> bool:
+        """A PDF's tables, plots and maths are read poorly, and a paper often gives its scope only there."""
+        return span.source.unit == "page" and not self.is_fragment
 
     def parts_for(self, result: Result) -> set[str]:
         normless = any(mention.name == "normless" for mention in self.paragraph_scope[result.paragraph])

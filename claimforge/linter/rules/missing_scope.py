@@ -37,11 +37,6 @@ def _essentials_lacking(reading: Reading, result: Result) -> list[str]:
     return [part for part in lacking if not (part == "norm" and implied)]
 
 
-def _may_be_in_a_lost_table(reading: Reading, result: Result) -> bool:
-    """A PDF's tables, plots and maths are read poorly, and a paper often gives its scope only there."""
-    return result.span.source.unit == "page" and not reading.is_fragment
-
-
 def check_missing(reading: Reading) -> Iterator[Flag]:
     for result in _first_results(reading):
         if lacking := _essentials_lacking(reading, result):
@@ -49,7 +44,7 @@ def check_missing(reading: Reading) -> Iterator[Flag]:
             needs_no_bound = bool(attacks) and attacks <= MINIMUM_NORM
             unnamed = result.statement is not None and result.metric is None and not attacks
             disputable = not reading.is_fragment and (lacking == ["norm"] or needs_no_bound or unnamed)
-            disputable = disputable or _may_be_in_a_lost_table(reading, result)
+            disputable = disputable or reading.may_hide_scope(result.span)
             message = (
                 f"this result has no {listed(lacking).replace(' and ', ' or ')} anywhere in the document"
             )
@@ -72,7 +67,8 @@ MISSING = Rule(
     summary="An attack result has no attack, no bound or no norm.",
     why="""Without these three the number cannot be read or repeated. They may stand anywhere in the document: a
     setup section, a caption, a column header, a macro or a command line. Settings for training do not count.
-    Attacks on text, patches and poisoning need no norm. A table is reported once. In a PDF it is a warning.""",
+    Attacks on text, patches and poisoning need no norm. A table is reported once. In a PDF of 150 words
+    or more it is a warning.""",
     help="State the attack, the bound and the norm, here or in a setup section.",
     bad="The model reaches 71.5% robust accuracy.",
     good=SCOPED,

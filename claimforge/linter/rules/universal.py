@@ -79,7 +79,7 @@ def check(reading: Reading) -> Iterator[Flag]:
 RULE = Rule(
     code="CL103",
     name="universal",
-    summary='The claim covers "any", "all", "unseen" or "future" attacks, or "any budget".',
+    summary='The claim is made of "any attack", "all attacks", "unseen attacks" or "any budget".',
     why="""An evaluation runs a few attacks at a few bounds. It says nothing of the rest, and at a large enough
     bound every useful classifier fails. "All attacks" passes when it means a list that the text gives.""",
     help="Name the attacks and bounds that were run.",

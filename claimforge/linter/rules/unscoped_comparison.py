@@ -109,16 +109,17 @@ def check(reading: Reading) -> Iterator[Flag]:
         if states_threat_model(reading):
             if not reading.is_fragment:
                 yield flag._replace(severity="warning", message=f"{flag.message} nearby")
-        elif reading.is_fragment or (
-            flag.statement and _is_plainly_unscoped(flag.statement) and not _has_a_paper(reading)
-        ):
+        elif reading.is_fragment or _is_plainly_unscoped(reading, flag):
             yield flag
         else:
             yield flag._replace(severity="warning")
 
 
-def _is_plainly_unscoped(statement: Statement) -> bool:
+def _is_plainly_unscoped(reading: Reading, flag: Flag) -> bool:
     """Not what a known method is for, nor a place on a leaderboard, which has a threat model of its own."""
+    statement = flag.statement
+    if statement is None or _has_a_paper(reading) or reading.may_hide_scope(flag.span):
+        return False
     is_own = statement.has("SELF") or statement.paragraph.concludes
     return is_own and not statement.has("robustbench|leaderboard") and "attack" not in parts(statement.scope)
 

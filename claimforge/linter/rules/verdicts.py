@@ -63,7 +63,12 @@ ONE_MODEL = Patterns(
     "the|this|your ~4 model|classifier|network|detector|defense|defence|checkpoint|filter|system",
     "ourmethod|ourmodel",
 )
-IN_GENERAL = Patterns("which are|make|remain", "how ~5 can|to", "models|networks|systems|classifiers can be")
+IN_GENERAL = Patterns(
+    "help|helps ~7 RESIST|SAFE",
+    "which are|make|remain",
+    "how ~5 can|to",
+    "models|networks|systems|classifiers can be",
+)
 ONLY_THOSE = Patterns(
     "attack|attacks we|that|in ~2 LISTED", "attack|attacks LISTED", "to|against|all ?the LISTED ~1 attacks"
 )
