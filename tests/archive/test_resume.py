@@ -29,8 +29,8 @@ def test_an_audit_that_is_stopped_three_ways_ends_as_an_unbroken_one(tmp_path):
     saved = 0
     for how, status, said in [
         ({"file_size": 70_000}, 2, "run the same audit again"),
-        ({"stop": "SIGINT 400"}, 2, "interrupted"),
-        ({"stop": "SIGKILL 900"}, -signal.SIGKILL, ""),
+        ({"stop": "SIGINT 330"}, 2, "interrupted"),
+        ({"stop": "SIGKILL 480"}, -signal.SIGKILL, ""),
     ]:
         stopped = audit(data, out, **how)
         assert (stopped.returncode, said in stopped.stderr) == (status, True), stopped.stderr
