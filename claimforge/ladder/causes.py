@@ -35,25 +35,25 @@ def climb(bench: Bench, page: Page) -> None:
     missed = len(rows) >= 2
     cases = bench.cases(bench.pick(rows if missed else bench.correct, ROWS, "causes"))
     if missed or notebook.has("attack-never-fires"):
-        sight = _sight(bench, judged, cases)
+        sight = _sight(bench, judged, cases, bench.path)
         page.measurements["audited_gain_over_ours"] = sight.median()
         if bench.arsenal.paths.keys() & {"exact", "straight-through"}:
             _test_gradient(bench, judged, cases, sight)
         if judged:
             misses.examine(bench, evaluation, judged, cases, sight)
+            _test_reversal(bench, judged, cases, sight)
     if notebook.unsolved is not None and len(rows) < ROWS // 2:  # plainer failures than a few hard rows
         cases, missed = notebook.unsolved, True
     if evaluation.attack and (missed or evaluation.attack.form == "function"):
         listen(bench, evaluation, cases, missed)
-    if (
-        bench.space.threat.access != "gradients"
-    ):  # such an attacker is expected to use a stand-in, or no gradient
+    # An attacker who sees less is expected to use a stand-in, or no gradient.
+    if bench.space.threat.access != "gradients":
         notebook.clear(*GRADIENT_SIDE, "attack-gradient-lost", "attack-does-not-move", "wrapper-disagrees")
 
 
-def _sight(bench: Bench, judged: Judged | None, cases: Cases) -> Tensor:
+def _sight(bench: Bench, judged: Judged | None, cases: Cases, name: str) -> Tensor:
     """Per row: 1 if the attack moved as our gradient would, 0 if at random or not at all, less if against it."""
-    path, space = bench.arsenal.paths.get(bench.path), bench.space
+    path, space = bench.arsenal.paths.get(name), bench.space
     if judged is None or path is None or path.cost[0] == 0:
         return torch.zeros(len(cases))
     delta = space.offset(cases.x, judged.points[cases.rows].to(space.device)).nan_to_num(0, 0, 0)
@@ -87,6 +87,23 @@ def _test_gradient(bench: Bench, judged: Judged | None, cases: Cases, sight: Ten
     elif ours and bench.arsenal.obstacles - {"squashed output"}:
         message = f"The model's own gradient {race}{obstacles_text(bench)}"
         notebook.note("misleading-gradient", "suspect", message)
+
+
+def _test_reversal(bench: Bench, judged: Judged, cases: Cases, sight: Tensor) -> None:
+    """An attack that helps the model by following its gradient faithfully was misled, not miswired."""
+    notebook = bench.notebook
+    in_doubt = notebook.has("misleading-gradient") or sight.median() < -BLIND
+    if (
+        notebook.has("wrong-direction")
+        and in_doubt
+        and _sight(bench, judged, cases, "exact").median() >= SIGHTED
+    ):
+        del notebook.symptoms["wrong-direction"]
+        notebook.symptoms.pop("misleading-gradient", None)
+        message = (
+            "The attack followed the model's own gradient, which points away from the decision boundary."
+        )
+        notebook.note("misleading-gradient", "error", message + obstacles_text(bench))
 
 
 def _stopped_by(bench: Bench, judged: Judged, code: str) -> bool:
