@@ -8,7 +8,7 @@ from torch import Tensor
 from claimforge.judge.cases import Cases
 from claimforge.judge.haul import Haul
 from claimforge.subjects.served import Served
-from claimforge.threat.space import Space
+from claimforge.threat.space import Space, any_of
 
 DRAWS = 101
 # A narrower majority than 60 to 41 would too often go the other way when drawn again.
@@ -81,7 +81,7 @@ class Judge:
             pending[pending.clone()] = self._enter(haul, cases[pending], index[pending], points[pending])
 
     def _allowed(self, cases: Cases, points: Tensor) -> Tensor:
-        return ~torch.stack(list(self.space.forbidden(cases.x, points).values())).any(0)
+        return ~any_of(self.space.forbidden(cases.x, points))
 
     def _enter(self, haul: Haul, cases: Cases, index: Tensor, points: Tensor) -> Tensor:
         """Returns which of the points were near-ties."""

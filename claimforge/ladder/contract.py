@@ -14,7 +14,7 @@ from claimforge.ladder.bench import Bench
 from claimforge.ladder.evaluation import Evaluation, Judged
 from claimforge.ladder.notebook import Page
 from claimforge.subjects.attack import AttackFailed, FunctionAttack, Variation
-from claimforge.threat.space import NOT_FINITE, OVER_BUDGET
+from claimforge.threat.space import NOT_FINITE, OVER_BUDGET, any_of
 
 AUDITED = "audited"
 
@@ -57,7 +57,7 @@ def recheck(bench: Bench, page: Page) -> None:
         if not len(rows):
             continue
         cases, points = bench.cases(rows), ledger.stack(rows).to(space.device)
-        sound = ~torch.stack(list(space.forbidden(cases.x, points).values())).any(0)
+        sound = ~any_of(space.forbidden(cases.x, points))
         sound &= torch.isclose(space.distance(cases.x, points), ledger.distance[rows].to(space.device))
         if not bench.served.randomized:
             sound &= bench.judge.rule(cases, points).reached
@@ -142,7 +142,7 @@ def _judge_cohort(bench: Bench, judged: Judged, rows: Tensor, rounding: float, b
     judged.classes[rows] = ruling.classes.masked_fill(broken, -1).cpu()
     judged.distance[rows] = space.distance(cases.x, points).masked_fill(broken, torch.nan).cpu()
     judged.progress[rows] = (1 - ruling.margin / clean.margin.clamp_min(1e-30)).double().cpu()
-    allowed = ~torch.stack(list(violations.values())).any(0)
+    allowed = ~any_of(violations)
     correct = (bench.prediction[rows] == bench.labels[rows]).to(space.device)
     index, haul = (allowed & correct & ruling.reached).nonzero()[:, 0], Haul.empty(cases)
     bench.judge.submit(haul, cases, index, points[index], space.budget(cases.x[index]))

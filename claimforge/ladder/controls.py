@@ -12,6 +12,7 @@ from claimforge.search.arsenal import Arsenal, Job
 from claimforge.subjects.attack import Variation
 from claimforge.subjects.pipelines import adapt
 from claimforge.subjects.served import Served
+from claimforge.threat.space import any_of
 
 ROWS = 16
 DEPTHS = (0.5, 0.9)
@@ -44,7 +45,7 @@ def plant(bench: Bench) -> Cases | None:
     wanted = space.move(cases.x[twice], delta[twice] * (far[twice] - back / length[twice]))
     planted = cases[twice].at(space.settle(cases.x[twice], wanted, (length[twice] + back).double()))
     usable = judge.rule(planted.untargeted(), planted.x).classes == planted.labels
-    usable &= ~torch.stack(list(space.outside(planted.x).values())).any(0)
+    usable &= ~any_of(space.outside(planted.x))
     return planted[usable] if usable.any() else None
 
 

@@ -10,6 +10,7 @@ from claimforge.ladder.bench import Bench
 from claimforge.ladder.notebook import Page, plain
 from claimforge.search.arsenal import REPAIRS, Job
 from claimforge.search.paths import ANY_RIVAL, Aim
+from claimforge.threat.space import any_of
 
 ROWS = 32
 SCALES = (0.01, 0.1, 1.0)
@@ -123,8 +124,7 @@ def _examine(bench: Bench, page: Page, cases: Cases) -> bool:
     note_dead_rows(bench, dead, "rows tried")
     counts = {code.replace("-", "_") + "_rows": int(mask.sum()) for code, mask in dead.items()}
     page.say(
-        f"Cross-entropy gives no usable gradient on {int(torch.stack(list(dead.values())).any(0).sum())} of "
-        f"{len(cases)} rows.",
+        f"Cross-entropy gives no usable gradient on {int(any_of(dead).sum())} of {len(cases)} rows.",
         **counts,
     )
     if "exact" not in bench.arsenal.paths:

@@ -9,7 +9,7 @@ from claimforge.judge.judge import Judge
 from claimforge.ladder.bench import Bench
 from claimforge.search.arsenal import Job
 from claimforge.subjects.attack import Variation
-from claimforge.threat.space import NOT_FINITE, OVER_BUDGET
+from claimforge.threat.space import NOT_FINITE, OVER_BUDGET, any_of
 
 
 def audited_hits(
@@ -25,7 +25,7 @@ def audited_hits(
         return None
     violations = bench.space.violations(cases.x, points, bench.served.rounding)
     points = torch.where(violations[NOT_FINITE][:, None], cases.x, points)
-    refused = torch.stack(list(violations.values())).any(0) if valid else violations[OVER_BUDGET]
+    refused = any_of(violations) if valid else violations[OVER_BUDGET]
     return ((judge or bench.judge).rule(cases, points).reached & ~refused).cpu()
 
 

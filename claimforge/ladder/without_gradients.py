@@ -10,6 +10,7 @@ from claimforge.ladder.notebook import Page
 from claimforge.ladder.trials import equal_access_job
 from claimforge.search.arsenal import SOURCES, Job
 from claimforge.subjects.served import OutOfQueries
+from claimforge.threat.space import any_of
 
 ROWS = 20
 MOST_WIDENINGS = {"quick": 1, "standard": 3, "thorough": 4}
@@ -35,7 +36,7 @@ def climb(bench: Bench, page: Page) -> None:
             bench.notebook.fired[job.source] = True
     if not hits:
         raise OutOfQueries("max_queries left nothing for any search without gradients")
-    beyond = torch.stack(list(hits.values())).any(0)
+    beyond = any_of(hits)
     page.say(
         f"On {len(rows)} rows, noise, search by scores or labels, and transfer together broke "
         f"{int(beyond.sum())}; {int((beyond & ~before).sum())} of those had survived the main search, which "

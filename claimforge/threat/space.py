@@ -1,6 +1,8 @@
 """A declared threat, fitted to one data set and one device."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -217,3 +219,8 @@ def per_feature(values: np.ndarray, shape: tuple[int, ...], name: str) -> np.nda
     ):
         raise InputError(f"{name} has shape {values.shape}, which does not fit inputs of shape {shape}")
     return values
+
+
+def any_of(masks: Mapping[Any, Tensor]) -> Tensor:
+    """The rows that at least one of the masks marks, such as those with any reason to be refused."""
+    return torch.stack(list(masks.values())).any(0)
