@@ -166,4 +166,4 @@ class Bench:
 
 
 def _key(job: Job, rows: Tensor) -> str:
-    return hashlib.sha256(repr(job).encode() + rows.numpy().tobytes()).hexdigest()
+    return hashlib.sha256(repr(job.key).encode() + rows.numpy().tobytes()).hexdigest()

@@ -68,6 +68,16 @@ STAGES = (
     Stage("Recounting", "contract", reported.check),
     Stage("Comparing the counts", "effort", gap.weigh),
 )
+SEED_KEYS = dict(
+    zip(
+        (stage.name for stage in STAGES),
+        (
+            *("preflight", "contract", "gradients", "forced-success", "search", "effort"),
+            *("without-gradients", "budget-curve", "controls", "recheck", "missed-rows", "recount", "gap"),
+        ),
+        strict=True,
+    )
+)
 
 
 def climb(bench: Bench) -> None:
@@ -89,7 +99,7 @@ def _run(bench: Bench, stage: Stage, page: Page) -> None:
     spending.open_stage(bench, stage.name)
     started, forward, gradient = time.perf_counter(), served.forward_passes, served.gradient_passes
     try:
-        with seeded(bench.seed, stage.name):
+        with seeded(bench.seed, SEED_KEYS[stage.name]):
             stage.work(bench, page)
     except InputError:  # such as a full disk: stop, so that the audit can resume
         raise

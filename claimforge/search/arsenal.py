@@ -80,6 +80,11 @@ class Job:
     """Tells apart repeats of one job."""
 
     @property
+    def key(self) -> tuple[object, ...]:
+        """What seeds the job and names it in the journal. Renaming a field leaves it unchanged."""
+        return self.method, self.path, self.amount, self.classes, self.restarts, float(self.pace), self.round
+
+    @property
     def source(self) -> str:
         return SOURCE_OF_PATH[self.path] if self.path else self.method
 
@@ -209,7 +214,7 @@ class Arsenal:
         if (cut := self.affordable(job, len(cases))) is None:
             return Haul.empty(cases)
         job = cut
-        judge, key = self.judge, (self.seed, job, int(cases.rows[0]), len(cases))
+        judge, key = self.judge, (self.seed, job.key, int(cases.rows[0]), len(cases))
         generator = torch.Generator(cases.x.device).manual_seed(derive_seed(*key))
         eps = judge.space.budget(cases.x, eps)
         with seeded(*key, "model"), exact_arithmetic():
