@@ -23,7 +23,7 @@ import claimforge as cf
 
 
 @dataclass(frozen=True)
-class Setting:
+class AttackContext:
     model: str
     data: str
     rows: int
@@ -35,12 +35,12 @@ class Setting:
 
 
 SPEED = [
-    Setting("cifar_resnet2b", "cifar_test_1000", 500, "linf", 2 / 255),
-    Setting("cifar_cnn_a_mix", "cifar_test_1000", 500, "linf", 2 / 255),
-    Setting("mnist_madry_tiny", "mnist_test_1000", 500, "linf", 0.3),
-    Setting("cifar_resnet2b", "cifar_test_1000", 500, "l2", 0.5),
-    Setting("cifar_cnn_a_adv", "cifar_test_1000", 500, "l2", 0.5),
-    Setting("mnist_cnn_a_adv", "mnist_test_1000", 500, "l2", 1.0),
+    AttackContext("cifar_resnet2b", "cifar_test_1000", 500, "linf", 2 / 255),
+    AttackContext("cifar_cnn_a_mix", "cifar_test_1000", 500, "linf", 2 / 255),
+    AttackContext("mnist_madry_tiny", "mnist_test_1000", 500, "linf", 0.3),
+    AttackContext("cifar_resnet2b", "cifar_test_1000", 500, "l2", 0.5),
+    AttackContext("cifar_cnn_a_adv", "cifar_test_1000", 500, "l2", 0.5),
+    AttackContext("mnist_cnn_a_adv", "mnist_test_1000", 500, "l2", 1.0),
 ]
 
 
@@ -86,23 +86,24 @@ def claimforge(effort="standard"):
 
 def search_alone(steps):
     """The gradient search and its judge, without the ladder."""
+    from claimforge.adapters.pipelines import adapt
+    from claimforge.adapters.sample import read_sample
+    from claimforge.adapters.served import ServedModel
     from claimforge.judge.cases import Cases
     from claimforge.judge.judge import Judge
-    from claimforge.search.arsenal import Arsenal, Job
-    from claimforge.subjects.pipelines import adapt
-    from claimforge.subjects.sample import read_sample
-    from claimforge.subjects.served import Served
+    from claimforge.search.searcher import Job, Searcher
+    from claimforge.threat.goal import Goal
     from claimforge.threat.space import Space
 
     def run(model, x, y, setting):
         sample = read_sample(x, y)
-        served = Served(adapt(model, sample.form), sample)
+        served = ServedModel(adapt(model, sample.form), sample)
         served.batch_size = 128
         space = Space(cf.Threat(setting.norm, setting.eps, (0, 1)), sample.form.shape, x.dtype, x.device)
-        cases = Cases(torch.arange(len(x)), x.flatten(1), y)
+        cases = Cases(torch.arange(len(x)), x.flatten(1), y, Goal())
         cases = cases[served.scores(cases.x).argmax(1) == y]
-        arsenal = Arsenal(Judge(served, space), cases, None, 0, "standard", repairs=False)
-        return {"survivors": len(arsenal.run(Job("even", "exact", steps), cases).open)}
+        searcher = Searcher(Judge(served, space), cases, None, 0, "standard", repairs=False)
+        return {"survivors": len(searcher.run(Job("uniform", "exact", steps), cases).open)}
 
     return run
 
@@ -209,7 +210,7 @@ def speed(options, settings=SPEED):
 
 
 def resnet18(options):
-    speed(options, [Setting("resnet18", "nips17_dev_100", 100, "linf", 0.1 / 255)])
+    speed(options, [AttackContext("resnet18", "nips17_dev_100", 100, "linf", 0.1 / 255)])
 
 
 def against_art(options):
@@ -228,7 +229,7 @@ def strength(options):
     """Against AutoAttack's recorded results, which saves running it."""
     ours = theirs = 0
     for known in json.loads((options.reference / "autoattack.json").read_text()):
-        setting = Setting(*(known[name] for name in ("model", "data", "rows", "norm", "eps")))
+        setting = AttackContext(*(known[name] for name in ("model", "data", "rows", "norm", "eps")))
         remark = f"  AutoAttack {known['survivors']}, proved {known.get('proved', '-')}"
         ours += measure("claimforge", setting, options, remark)["survivors"]
         theirs += known["survivors"]
@@ -237,7 +238,8 @@ def strength(options):
 
 def hard(options):
     settings = [
-        Setting(model, "mnist_hard_40", 20, "linf", 0.3) for model in ("mnist_cnn_a_adv", "mnist_madry_tiny")
+        AttackContext(model, "mnist_hard_40", 20, "linf", 0.3)
+        for model in ("mnist_cnn_a_adv", "mnist_madry_tiny")
     ]
     print(f"{40 - sum(measure('thorough', s, options)['survivors'] for s in settings)} of 40 broken")
 

@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from claimforge.archive import diff, pack
     from claimforge.auditing import audit
     from claimforge.linter import lint
+    from claimforge.loaders import Endpoint, load_data, load_model
     from claimforge.reports import report
     from claimforge.run import Run, load
-    from claimforge.subjects.opening import Endpoint, load_data, load_model
-    from claimforge.threat import Threat
+    from claimforge.threat.declared import Threat
     from claimforge.verification import verify
 
 __all__ = [
@@ -33,15 +33,15 @@ __all__ = [
 
 # Loaded on first use, so that nobody waits for torch in order to lint a draft.
 _HOMES = {
-    "Endpoint": "subjects.opening",
+    "Endpoint": "loaders",
     "Run": "run",
-    "Threat": "threat",
+    "Threat": "threat.declared",
     "audit": "auditing",
     "diff": "archive",
     "lint": "linter",
     "load": "run",
-    "load_data": "subjects.opening",
-    "load_model": "subjects.opening",
+    "load_data": "loaders",
+    "load_model": "loaders",
     "pack": "archive",
     "report": "reports",
     "verify": "verification",

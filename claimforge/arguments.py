@@ -1,38 +1,139 @@
-"""The arguments of `audit`, checked and turned into what the ladder works with."""
+"""The arguments of `audit`, opened, checked and turned into what the ladder works with."""
 
-from contextlib import ExitStack, suppress
+import hashlib
+from contextlib import ExitStack
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from claimforge.adapters.art_attack import ArtAttack
+from claimforge.adapters.attack import Attack, AttackContext, FunctionAttack
+from claimforge.adapters.identity import identify
+from claimforge.adapters.normaliser import Normaliser
+from claimforge.adapters.pipelines import adapt, is_art
+from claimforge.adapters.sample import Sample, class_indices, read_sample
+from claimforge.adapters.served import ServedModel, attempt
+from claimforge.adapters.serving import choose_device, serve
+from claimforge.adapters.state import Snapshot
 from claimforge.errors import InputError
-from claimforge.subjects.art_attack import ArtAttack
-from claimforge.subjects.attack import Attack, FunctionAttack, Setting
-from claimforge.subjects.pipelines import is_art
-from claimforge.subjects.sample import Sample, class_indices
-from claimforge.subjects.served import Served
-from claimforge.subjects.serving import serve
+from claimforge.evidence.workspace import Workspace
+from claimforge.judge.judge import Judge
+from claimforge.judge.ledger import Ledger
+from claimforge.ladder import query_budget
+from claimforge.ladder.context import AuditContext
+from claimforge.ladder.evaluation import Evaluation
+from claimforge.ladder.progress import Progress
+from claimforge.ladder.rung import Workload
+from claimforge.loaders.models import opened, second_model
+from claimforge.options import Options
+from claimforge.search.accelerate import choose_batch_size
+from claimforge.search.workers import choose_workers
 from claimforge.threat.declared import Threat
 from claimforge.threat.space import Space
-from claimforge.threat.table import TableSpace
+from claimforge.threat.tabular.space import TableSpace
+
+
+def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: Options) -> AuditContext:
+    """Whatever is opened, started or changed here is put back when `stack` closes."""
+    signature = (
+        "" if options.out is None else identify(options.attack, options.attack_kwargs, options.attack_space)
+    )
+    gpus, device = (torch.cuda.device_count(), None) if options.device == "all" else (0, options.device)
+    model = opened(model, threat, options.normalize is not None)
+    sample = read_sample(x, y, options.rows, options.seed, threat.features)
+    normaliser = None if options.normalize is None else Normaliser(options.normalize, sample.form.shape)
+    pipeline, evaluated = (
+        adapt(model, sample.form),
+        any(given is not None for given in (options.attack, options.x_adv, options.reported)),
+    )
+    work = Workload(len(sample.x), options.randomized, evaluated, pipeline.traceable)
+    query_budget.require(options.max_queries or pipeline.max_queries, work, pipeline.calls)
+
+    served, as_given = serve(
+        stack, model, sample, normaliser, device, options.randomized, options.max_queries
+    )
+    space = fitted_space(threat, sample, choose_device(served, device))
+    served.batch_size = options.batch_size or choose_batch_size(served, sample.x[:1].to(space.device))
+    labels = class_indices(sample.y, served.reader.names)
+    ledger = Ledger(Judge(served, space), sample.x, labels, target_classes(threat, sample, served))
+    evaluation = _evaluation(model, sample, ledger, as_given, options, signature) if evaluated else None
+    surrogate, control = (
+        None if other is None else served_beside(stack, role, second_model(other), served, sample)
+        for role, other in (("surrogate", options.surrogate), ("control", options.control))
+    )
+    identity = _identity(sample, ledger, options, [surrogate, control])
+    return AuditContext(
+        sample,
+        ledger,
+        evaluation,
+        surrogate,
+        control,
+        options.effort,
+        options.seed,
+        stack.enter_context(Workspace(options.out, identity, options.overwrite)),
+        choose_workers(stack, served, options.scheduler, gpus),
+        stack.enter_context(Progress(served, options.progress)),
+    )
+
+
+def _evaluation(
+    model: Any, sample: Sample, ledger: Ledger, as_given: Snapshot, options: Options, signature: str
+) -> Evaluation:
+    served, saved = ledger.judge.served, sample.cut(options.x_adv)
+    if hasattr(saved, "__len__") and len(saved) != len(sample.x):
+        raise InputError(f"x_adv has {len(saved):,} rows but x has {len(sample.x):,}")
+    context = AttackContext(
+        sample,
+        ledger.labels,
+        ledger.targets,
+        served.classes,
+        ledger.judge.space.eps,
+        served.normaliser,
+        options.attack_space == "normalized",
+        options.attack_kwargs,
+    )
+    attack = adapted_attack(options.attack, model, options.attack_kind, context)
+    as_given.include(attack.modules() if attack else [])
+    kind, reported = (
+        attack.kind if attack else options.attack_kind or "bounded",
+        reported_share(options.reported),
+    )
+    return Evaluation(
+        context,
+        attack,
+        saved,
+        reported,
+        kind,
+        options.attack_timeout,
+        served,
+        as_given,
+        options.seed,
+        signature,
+    )
+
+
+def _identity(sample: Sample, ledger: Ledger, options: Options, others: list[ServedModel | None]) -> str:
+    """Only an audit with the same identity may resume from a journal."""
+    served, space, digest = ledger.judge.served, ledger.judge.space, hashlib.sha256()
+    settings = options.effort, options.seed, options.store_inputs, options.attack_space, space.device.type
+    records = served.record(options.name, space.record()), sample.record(options.dataset), space.record()
+    digest.update(
+        repr(
+            (records, settings, served.max_queries, served.batch_size, metadata.version("claimforge"))
+        ).encode()
+    )
+    for values in (ledger.targets, *(each and each.first_scores for each in (served, *others))):
+        digest.update(b"none" if values is None else np.asarray(values).tobytes())
+    return digest.hexdigest()
 
 
 def fitted_space(threat: Threat, sample: Sample, device: torch.device) -> Space:
     if sample.features is None:
         return Space(threat, sample.form.shape, sample.x.dtype, device)
     return TableSpace(threat, sample.features, sample.x.dtype, device)
-
-
-def one_of(name: str, value: object, *allowed: str) -> None:
-    if value not in allowed:
-        raise InputError(f"unknown {name} {value!r}: use {', '.join(map(repr, allowed))}")
-
-
-def whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise InputError(f"{name} must be a whole number, at least {least}; not {value!r}")
 
 
 def reported_share(reported: float | str | None) -> float | None:
@@ -51,7 +152,7 @@ def reported_share(reported: float | str | None) -> float | None:
     return value / 100 if text.endswith("%") or value > 1 else value
 
 
-def target_classes(threat: Threat, sample: Sample, served: Served) -> Tensor | None:
+def target_classes(threat: Threat, sample: Sample, served: ServedModel) -> Tensor | None:
     if threat.target is None:
         return None
     target = sample.cut(threat.target)
@@ -66,7 +167,9 @@ def target_classes(threat: Threat, sample: Sample, served: Served) -> Tensor | N
     return targets
 
 
-def served_beside(stack: ExitStack, role: str, model: Any, served: Served, sample: Sample) -> Served:
+def served_beside(
+    stack: ExitStack, role: str, model: Any, served: ServedModel, sample: Sample
+) -> ServedModel:
     """A second model, which must answer the same question as the served one."""
     try:
         other = serve(stack, model, sample, served.normaliser, served.pipeline.device)[0]
@@ -75,7 +178,7 @@ def served_beside(stack: ExitStack, role: str, model: Any, served: Served, sampl
     if other.classes != served.classes:
         raise InputError(f"the {role} has {other.classes} classes, but the model has {served.classes}")
     point = sample.x[:2].to(served.pipeline.device, copy=True).requires_grad_()
-    with suppress(Exception):  # whatever it raises, it gave no gradient
+    with attempt("a gradient"):
         if role != "surrogate" or (other.pipeline.traceable and other.trace(point).requires_grad):
             return other
     raise InputError(
@@ -83,13 +186,13 @@ def served_beside(stack: ExitStack, role: str, model: Any, served: Served, sampl
     )
 
 
-def adapted_attack(attack: Any, model: Any, kind: Any, setting: Setting) -> Attack | None:
+def adapted_attack(attack: Any, model: Any, kind: Any, context: AttackContext) -> Attack | None:
     if attack is None:
         return None
     if is_art(attack, "Attack"):
-        return ArtAttack(attack, kind, setting)
+        return ArtAttack(attack, kind, context)
     if not callable(attack):
         raise InputError(
             f"attack must be an ART attack or a function attack(x, y, eps), not {type(attack).__name__}"
         )
-    return FunctionAttack(attack, model, kind, setting)
+    return FunctionAttack(attack, model, kind, context)

@@ -8,15 +8,13 @@ from typing import Any
 from claimforge.config import specs
 from claimforge.config.keys import Config
 from claimforge.errors import InputError
+from claimforge.options import Options
 from claimforge.run import Run
 from claimforge.text import read_text
-from claimforge.threat import Threat
+from claimforge.threat.declared import Threat
 
-AS_THEY_ARE = (
-    *("attack_kind", "attack_space", "attack_timeout", "reported", "normalize", "randomized"),
-    *("name", "dataset", "store_inputs", "surrogate", "control", "out", "overwrite"),
-    *("effort", "seed", "device", "batch_size", "max_queries", "scheduler"),
-)
+# These are opened first, or go to the reader of the data.
+OPENED = ("attack", "attack_kwargs", "x_adv", "rows")
 FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
 
 
@@ -25,13 +23,13 @@ def run(config: Config, on_result: Callable[[Run], None]) -> Run:
     threat = declared_threat(config)
 
     from claimforge.auditing import audit
-    from claimforge.subjects.opening import evaluation, load_data
-    from claimforge.subjects.opening.code import load_object
-    from claimforge.subjects.opening.models import configured_model, opened
+    from claimforge.loaders import evaluation, load_data
+    from claimforge.loaders.code import load_object
+    from claimforge.loaders.models import configured_model, opened
 
     model = opened(configured_model(config), threat, config.normalize is not None)
     attack = load_object(config.attack, model) if config.attack else None
-    options, reading = config.some(*AS_THEY_ARE), config.some(*FOR_DATA)
+    options, reading = config.some(*Options.model_fields.keys() - OPENED), config.some(*FOR_DATA)
     if config.features:  # the audit draws the rows, once it has seen every category that the file holds
         options["rows"] = reading.pop("rows", None)
     data = load_data(config.data, model=model, bounds=config.bounds, **reading)
@@ -58,8 +56,8 @@ def _target(config: Config) -> Any:
         return target and int(target)
     import numpy as np
 
-    from claimforge.subjects.opening.data import read_column
-    from claimforge.subjects.opening.labels import numbered
+    from claimforge.loaders.data import read_column
+    from claimforge.loaders.labels import numbered
 
     values = read_column(specs.existing(str(target))) if specs.is_file_name(target) else np.array(target)
     return numbered(values.ravel(), config.classes).reshape(values.shape) if config.classes else values

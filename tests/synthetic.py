@@ -12,7 +12,8 @@ import pandas as pd
 from claimforge.claims.conclude import conclude
 from claimforge.evidence import schema as s
 from claimforge.evidence.bundle import Bundle
-from claimforge.evidence.rows import COLUMNS, outcomes
+from claimforge.evidence.rows import completed, outcomes
+from claimforge.reports.reference import RUNGS
 
 CLASSES = 4
 ORDERS = {"linf": np.inf, "l2": 2, "l1": 1}
@@ -94,7 +95,7 @@ def make_bundle(
     table = _table(x, points, label, rival, eps, norm)
     if audited:
         _add_audited(table, eps, weak=verdict == "overturned")
-    table = table[list(COLUMNS)].astype({column: dtype for column, (dtype, _) in COLUMNS.items()})
+    table = completed(table)
     seen = _observations(table, verdict, eps, norm, shape, name, audited, store_inputs, seed, hardness)
     evidence = conclude(s.Observations(**seen | observations), table)
     return Bundle(evidence, table, _tensors(table, x, points, rival, audited) if store_inputs else {})
@@ -181,7 +182,7 @@ def _observations(table, verdict, eps, norm, shape, name, audited, store_inputs,
             forward_passes=400,
             gradient_passes=200,
         )
-        for rung in s.RungName.__args__
+        for rung in RUNGS
     ]
     climb = [(10.0, broken // 2), (50.0, broken * 9 // 10), (200.0, broken), (400.0, broken)]
     return {
@@ -190,7 +191,9 @@ def _observations(table, verdict, eps, norm, shape, name, audited, store_inputs,
         "rungs": rungs,
         "sources": [*SOURCES, AUDITED] if audited else SOURCES,
         "effort_curves": [s.EffortCurve(source="pgd", unit="gradient steps", rows=attacked, points=climb)],
-        "duels": [s.Duel(source="square", rows=attacked, both=broken, only_this=0, only_gradient=0)],
+        "duels": [
+            s.MethodComparison(source="square", rows=attacked, both=broken, only_this=0, only_gradient=0)
+        ],
         "probes": [s.Probe(path="exact", scale=scale, agreement=1 - scale / 9) for scale in (0.01, 0.1, 1)],
         "threat": s.ThreatRecord(norm=norm, eps=eps, limit=eps, low=[0.0], high=[1.0], bounds_shape=[]),
         "model": s.ModelRecord(

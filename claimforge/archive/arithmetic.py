@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from claimforge.archive.problems import Problem, faulty_rows
-from claimforge.claims.conclude import conclude
+from claimforge.claims.conclude import conclude, reaches_goal, recount
 from claimforge.evidence import layout
-from claimforge.evidence.rows import interval, outcomes, recount
-from claimforge.evidence.schema import Audited, BudgetPoint, Conclusions, Evidence
+from claimforge.evidence.rows import interval, outcomes
+from claimforge.evidence.schema import BudgetPoint, Conclusions, Evidence
 
 # Sums and special functions differ in their last digits between libraries and processors.
 TOLERANCE = 1e-9
@@ -33,7 +33,7 @@ def _row_faults(evidence: Evidence, rows: pd.DataFrame) -> dict[str, Any]:
     threat, sources = evidence.threat, {source.id for source in evidence.sources}
     found, within = rows["distance"].notna(), rows["distance"] <= threat.limit
     classes = rows["adversarial_class"]
-    reached = classes == rows["target"] if threat.targeted else classes != rows["label"]
+    reached = reaches_goal(threat, rows, "adversarial_class")
     finders = {text: set(text.split(";")) - {""} for text in rows["broken_by"].unique()}
     faults = {
         "the row number is out of order": rows["row"].diff().le(0) | rows["row"].lt(0),
@@ -57,15 +57,15 @@ def _row_faults(evidence: Evidence, rows: pd.DataFrame) -> dict[str, Any]:
 
 
 def check_conclusions(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Problem]:
-    derived = conclude(evidence, rows)
+    derived = conclude(evidence, rows, evidence.format)
     names = set(Conclusions.model_fields) - {"format", "budget_curve"}
     yield from _differences("", evidence.model_dump(include=names), derived.model_dump(include=names))
     yield from _check_curve(evidence, rows, derived.budget_curve)
-    yield from _check_audited(evidence.audited, rows)
+    yield from _check_audited(evidence, rows)
 
 
-def _check_audited(audited: Audited | None, rows: pd.DataFrame) -> Iterator[Problem]:
-    counts = recount(rows)
+def _check_audited(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Problem]:
+    audited, counts = evidence.audited, recount(evidence.threat, rows)
     if audited is not None and audited.completed:
         yield from _differences("audited", audited.model_dump(include=set(counts)), counts)
     elif rows["audited_distance"].notna().any() or rows["audited_prediction"].ge(0).any():

@@ -82,7 +82,7 @@ def _payload_problems(contents: Contents, found: Verification) -> Iterator[Probl
     files = contents.files
     evidence = codecs.decode_evidence(files[layout.EVIDENCE])
     json.loads(files[layout.EVIDENCE], object_pairs_hook=_refuse_repeats)
-    rows = codecs.decode_rows(files[layout.ROWS])
+    rows = codecs.decode_rows(files[layout.ROWS], evidence.format)
     tensors = {
         group: codecs.decode_tensors(name, files[name])
         for group, name in layout.TENSORS.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from claimforge.archive.comparison import Change, Comparison, Paired
-from claimforge.claims.sentence import domain_text, effort_text
+from claimforge.claims.format2 import domain_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle

@@ -13,7 +13,8 @@ from claimforge.evidence import layout
 from claimforge.evidence.bundle import Tensors
 from claimforge.evidence.schema import Evidence, ThreatRecord
 from claimforge.evidence.stores import Damaged
-from claimforge.records.rules import Rules
+from claimforge.threat.norms import NORMS
+from claimforge.threat.tabular.rules import Rules
 
 Arrays = dict[str, np.ndarray]
 
@@ -106,10 +107,7 @@ def _distances(
     originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, rules: Rules | None
 ) -> np.ndarray:
     delta = rules.sizes(originals, points) if rules else np.subtract(points, originals, dtype=np.float64)
-    if threat.norm == "l2":
-        return np.sqrt(np.einsum("ij,ij->i", delta, delta))
-    np.abs(delta, out=delta)
-    return delta.max(1) if threat.norm == "linf" else delta.sum(1)
+    return NORMS[threat.norm].total(np.abs(delta, out=delta))
 
 
 def _outside(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -2,40 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections import Counter
+from typing import TYPE_CHECKING, Any
 
-from claimforge.claims.sentence import attack_text, sample_text, sentence, wrapper_text
-from claimforge.evidence.rows import budget_curve, tally
-from claimforge.evidence.schema import (
-    FORMAT,
-    REQUIRED_RUNGS,
-    Effort,
-    Evidence,
-    Observations,
-    Result,
-    Scope,
-    Verdict,
-)
+from claimforge.claims import format1, format2
+from claimforge.evidence.rows import MISS, budget_curve
+from claimforge.evidence.schema import FORMAT, Evidence, Observations, ThreatRecord
+from claimforge.threat.goal import goal_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+RULES = {1: format1, 2: format2}
 
-def conclude(seen: Observations, rows: pd.DataFrame) -> Evidence:
-    result = tally(rows, seen.sources)
-    scope = Scope(
-        attack=attack_text(seen),
-        effort=_effort(rows, seen.still_climbing),
-        bound=seen.threat.eps,
-        norm=seen.threat.norm,
-        sample=sample_text(seen, result),
-        wrapper=wrapper_text(seen),
-    )
-    verdict = _verdict(seen, result)
+
+def conclude(seen: Observations, rows: pd.DataFrame, format: int = FORMAT) -> Evidence:
+    rules = RULES[format]
+    result = rules.tally(seen, rows)
+    scope, verdict = rules.scope(seen, rows, result), rules.verdict(seen, result)
     return Evidence(
-        format=FORMAT,
+        format=format,
         verdict=verdict,
-        claim=None if verdict == "withheld" else sentence(seen, scope, result),
+        claim=None if verdict == "withheld" else rules.sentence(seen, scope, result),
         result=result,
         scope=scope,
         budget_curve=budget_curve(rows, seen.threat.eps, seen.threat.limit),
@@ -43,29 +31,24 @@ def conclude(seen: Observations, rows: pd.DataFrame) -> Evidence:
     )
 
 
-def _verdict(seen: Observations, result: Result) -> Verdict:
-    completed = {rung.name for rung in seen.rungs if rung.status in ("passed", "failed")}
-    meaningful = (
-        result.clean_correct > 0
-        and completed.issuperset(REQUIRED_RUNGS)
-        and any(source.fired for source in seen.sources if source.role == "search")
-        and not any(finding.withholds for finding in seen.findings)
-    )
-    if not meaningful:
-        return "withheld"
-    return "overturned" if any(finding.severity == "error" for finding in seen.findings) else "stands"
+def reaches_goal(threat: ThreatRecord, rows: pd.DataFrame, column: str) -> pd.Series:
+    """Whether each class in a column of the row table is a success for the attacker."""
+    return goal_of(threat).reached(rows[column], rows["target" if threat.targeted else "label"])
 
 
-def _effort(rows: pd.DataFrame, still_climbing: bool) -> Effort:
-    attacked = rows[rows["outcome"] == "survivor"]
-    if attacked.empty:
-        attacked = rows[rows["outcome"].isin(["broken", "borderline"])]
-    by_gradient = bool(attacked["gradient_steps"].any())
-    spent = sorted(attacked["gradient_steps" if by_gradient else "queries"]) or [0]
-    return Effort(
-        unit="gradient steps" if by_gradient else "queries",
-        least=spent[0],
-        median=spent[(len(spent) - 1) // 2],
-        most=spent[-1],
-        still_climbing=still_climbing,
+def recount(threat: ThreatRecord, rows: pd.DataFrame) -> dict[str, Any]:
+    """The fields of `Audited` that follow from the audited attack's columns."""
+    evaluated = rows[rows["excluded"] == ""]
+    claimed = reaches_goal(threat, evaluated, "audited_prediction") & (
+        evaluated["prediction"] == evaluated["label"]
     )
+    valid = claimed & (evaluated["audited_invalid"] == "")
+    reasons = [reason for text in evaluated["audited_invalid"] for reason in text.split(";")]
+    return {
+        "accuracy": float((evaluated["audited_prediction"] == evaluated["label"]).mean()),
+        "claimed_successes": int(claimed.sum()),
+        "valid_successes": int(valid.sum()),
+        "invalid": {reason: n for reason, n in Counter(reasons).most_common() if reason not in ("", MISS)},
+        "unmoved": int((evaluated["audited_distance"] == 0).sum()),
+        "mean_distance": float(evaluated.loc[valid, "audited_distance"].mean()) if valid.any() else None,
+    }

@@ -1,6 +1,6 @@
 """The LaTeX macros that a bundle exports. Reports write them; the linter reads them as evidence."""
 
-from claimforge.claims.sentence import effort_text
+from claimforge.claims.format2 import effort_text
 from claimforge.claims.wording import NORMS, eps_text, percent
 from claimforge.evidence.schema import Evidence
 

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-NORMS = {"linf": "L∞", "l2": "L2", "l1": "L1"}
+from claimforge.threat import norms
+
+NORMS: dict[str, str] = {name: norm.label for name, norm in norms.NORMS.items()}
 
 
 def number(value: float | None) -> str:

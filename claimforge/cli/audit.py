@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from claimforge.cli.finish import finish, require_room
-from claimforge.config.keys import GROUPS, Config
+from claimforge.config.keys import GROUPS, Config, keys_of
 from claimforge.config.reading import configure, flag
 from claimforge.errors import InputError
 
@@ -50,7 +50,7 @@ class Grouped(click.Command):
         records = {param.name: param.get_help_record(ctx) for param in self.params}
         for group in GROUPS:
             with formatter.section((group.__doc__ or "").split(".")[0]):
-                formatter.write_dl([records[name] or ("", "") for name in group.model_fields])
+                formatter.write_dl([records[name] or ("", "") for name in keys_of(group)])
 
 
 @click.command(cls=Grouped, params=[_option(name) for name in Config.model_fields])

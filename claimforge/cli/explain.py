@@ -4,7 +4,8 @@ import difflib
 
 import click
 
-from claimforge import findings, linter
+from claimforge import linter
+from claimforge.diagnosis import catalogue
 from claimforge.errors import InputError
 
 
@@ -12,12 +13,12 @@ from claimforge.errors import InputError
 @click.argument("code", required=False)
 def command(code: str | None) -> None:
     """Show the page for a finding or a lint rule. With no CODE, list them; `findings` shows them all."""
-    codes = [*findings.CATALOGUE, *linter.rule_codes()]
+    codes = [*catalogue.CATALOGUE, *linter.rule_codes()]
     if code is None:
         click.echo("\n".join(codes))
     elif code == "findings":
-        click.echo(findings.manual(), nl=False)
-    elif entry := findings.CATALOGUE.get(code.lower()):
+        click.echo(catalogue.manual(), nl=False)
+    elif entry := catalogue.CATALOGUE.get(code.lower()):
         click.echo(entry.page(), nl=False)
     elif page := linter.explain(code):
         click.echo(page)

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from claimforge.config import specs
 from claimforge.config.keys import REQUIRED, Config
 from claimforge.errors import InputError, suggestion
+from claimforge.options import FROM_TEXT
 from claimforge.text import announce, plain, read_text
 
 MODELS = ("model", "surrogate", "control")
@@ -86,7 +87,7 @@ def _flattened(table: dict[str, Any], path: Path) -> dict[str, Any]:
 
 def _validated(settings: dict[str, Any], path: Path | None) -> Config:
     try:
-        return Config.model_validate(settings)
+        return Config.model_validate(settings, context=FROM_TEXT)
     except ValidationError as error:
         # The value is not repeated: it may be a credential in the wrong place.
         problem = error.errors()[0]

@@ -1,6 +1,6 @@
 """The commented audit.toml that `claimforge init` writes."""
 
-from claimforge.config.keys import GROUPS, REQUIRED
+from claimforge.config.keys import GROUPS, REQUIRED, keys_of
 
 OPENING = """\
 # Run this with `claimforge audit`. Paths are relative to this file.
@@ -12,7 +12,8 @@ def template() -> str:
     lines = [OPENING]
     for group in GROUPS:
         lines += ["", "", f"# ===== {group.__doc__} ====="]
-        for name, field in group.model_fields.items():
+        for name in keys_of(group):
+            field = group.model_fields[name]
             optional = name not in (*REQUIRED, "bounds")
             lines += [
                 "",

@@ -101,7 +101,7 @@ class StoredBundle(Bundle):
     @cached_property
     def rows(self) -> pd.DataFrame:  # type: ignore[override]
         with self._naming_the_bundle():
-            return codecs.decode_rows(self._payload(layout.ROWS))
+            return codecs.decode_rows(self._payload(layout.ROWS), self.evidence.format)
 
     @cached_property
     def tensors(self) -> Tensors:  # type: ignore[override]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import io
 import json
+from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json
 
 from claimforge.errors import InputError, one_line
 from claimforge.evidence import layout
-from claimforge.evidence.schema import FORMAT, Evidence
+from claimforge.evidence.schema import FORMAT, Evidence, Record
 from claimforge.evidence.stores import Damaged
 
 if TYPE_CHECKING:
@@ -49,10 +50,23 @@ def check_format(content: bytes) -> None:
 def decode_evidence(content: bytes) -> Evidence:
     check_format(content)
     try:
-        return Evidence.model_validate_json(content, strict=True)
+        evidence = Evidence.model_validate_json(content, strict=True)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3]]
         raise Damaged(layout.EVIDENCE, f"does not fit the schema ({'; '.join(faults)})") from error
+    for name in _later_fields(evidence, evidence.format):
+        raise Damaged(layout.EVIDENCE, f"has {name}, which is no part of format {evidence.format}")
+    return evidence
+
+
+def _later_fields(value: object, format: int) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _later_fields(item, format)
+    elif isinstance(value, Record):
+        for name in sorted(value.model_fields_set):
+            extra: Any = type(value).model_fields[name].json_schema_extra or {}
+            yield from [name] if extra.get("since", 1) > format else _later_fields(value[name], format)
 
 
 @cache
@@ -61,10 +75,10 @@ def json_schema() -> bytes:
     return json.dumps(dialect | Evidence.model_json_schema(), indent=2, ensure_ascii=False).encode() + b"\n"
 
 
-def _column_types() -> dict[str, str]:
+def _column_types(format: int = FORMAT) -> dict[str, str]:
     from claimforge.evidence.rows import COLUMNS
 
-    return {name: dtype for name, (dtype, _) in COLUMNS.items()}
+    return {name: column.dtype for name, column in COLUMNS.items() if column.since <= format}
 
 
 def _replace_in_text(rows: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
@@ -79,10 +93,12 @@ def encode_rows(rows: pd.DataFrame) -> bytes:
     return table.to_csv(index=False, lineterminator="\r\n").encode()
 
 
-def decode_rows(content: bytes) -> pd.DataFrame:
+def decode_rows(content: bytes, format: int = FORMAT) -> pd.DataFrame:
     import pandas as pd
 
-    types = _column_types()
+    from claimforge.evidence.rows import completed
+
+    types = _column_types(format)
     if content.partition(b"\n")[0].rstrip(b"\r") != ",".join(types).encode():
         raise Damaged(layout.ROWS, f"does not start with the header {','.join(types)}")
     floats = [name for name, dtype in types.items() if dtype == "float64"]
@@ -99,7 +115,7 @@ def decode_rows(content: bytes) -> pd.DataFrame:
     # pandas takes surplus cells at the start of every line for an index.
     if not rows.index.equals(pd.RangeIndex(len(rows))):
         raise Damaged(layout.ROWS, "has more cells in a line than in its header")
-    return _replace_in_text(rows, "^'", "")
+    return _replace_in_text(completed(rows), "^'", "")
 
 
 def encode_tensors(arrays: dict[str, np.ndarray]) -> bytes:

@@ -3,7 +3,6 @@
 SQLite's locks end with the process that took them, and forked data loaders do not inherit them.
 """
 
-import io
 import os
 import sqlite3
 import threading
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from claimforge.evidence import layout
+from claimforge.evidence import codecs, layout
 
 PART = 64 * layout.MIB  # SQLite refuses a value above 1 GB
 
@@ -49,17 +48,10 @@ class Journal:
         query = "SELECT content FROM units WHERE identity = ? AND key = ? ORDER BY part"
         with self._turn:
             parts = [content for (content,) in self._db.execute(query, (self._identity, key))]
-        if not parts:
-            return None
-        stream = io.BytesIO(b"".join(parts))
-        names = np.load(stream, allow_pickle=False).tolist()
-        return {name: np.load(stream, allow_pickle=False) for name in names}
+        return codecs.decode_tensors(layout.PROGRESS[0], b"".join(parts)) if parts else None
 
     def put(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        stream = io.BytesIO()
-        for array in (np.array(list(arrays), dtype=str), *arrays.values()):
-            np.save(stream, array, allow_pickle=False)
-        content = stream.getbuffer()
+        content = memoryview(codecs.encode_tensors(dict(arrays)))
         parts = [(self._identity, key, at, content[at : at + PART]) for at in range(0, len(content), PART)]
         with self._turn, self._db:
             self._db.execute("DELETE FROM units WHERE identity = ? AND key = ?", (self._identity, key))

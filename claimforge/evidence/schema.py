@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-FORMAT = 1
+FORMAT = 2
 
 Verdict = Literal["stands", "overturned", "withheld"]
 Severity = Literal["error", "warning", "note"]
@@ -24,25 +24,12 @@ Kind = Literal[
     "aggregation",
     "crash",
 ]
-RungName = Literal[
-    "preflight",
-    "forced-success",
-    "contract",
-    "controls",
-    "effort",
-    "without-gradients",
-    "gradient-diagnostics",
-    "budget-curve",
-]
 Measurements = dict[str, JsonValue]
 
-REQUIRED_RUNGS: tuple[RungName, ...] = (
-    "preflight",
-    "forced-success",
-    "contract",
-    "effort",
-    "without-gradients",
-)
+
+def since(format: int, default: Any) -> Any:
+    """A field that a later format added. A bundle of an earlier format may not have it, and reads as `default`."""
+    return Field(default, json_schema_extra={"since": format})
 
 
 class Record(BaseModel):
@@ -68,7 +55,7 @@ class Finding(Record):
     message: str
     """The cause in plain words, with the measured numbers."""
     remedy: str
-    rung: RungName
+    rung: str
     withholds: bool = False
     """True when no number means anything until this is fixed."""
     measurements: Measurements = Field(default_factory=dict)
@@ -77,7 +64,7 @@ class Finding(Record):
 class Rung(Record):
     """One check of the ladder."""
 
-    name: RungName
+    name: str
     status: Status
     summary: str
     """What was measured, in a sentence or two; or why the rung did not run."""
@@ -230,7 +217,7 @@ class EffortCurve(Record):
     """The effort at which the audited evaluation was run."""
 
 
-class Duel(Record):
+class MethodComparison(Record):
     """A method without gradients against the gradient search, on the same rows at the same bound."""
 
     source: str
@@ -280,7 +267,7 @@ class Observations(Record):
     still_climbing: bool = False
     """More effort was still breaking rows when the search reached its cap."""
     effort_curves: list[EffortCurve] = Field(default_factory=list)
-    duels: list[Duel] = Field(default_factory=list)
+    duels: list[MethodComparison] = Field(default_factory=list)
     probes: list[Probe] = Field(default_factory=list)
     threat: ThreatRecord
     model: ModelRecord

@@ -65,7 +65,7 @@ class Workspace:
             return self._journal.get(key) if self._journal else None
 
     def remember(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
-        """On return the arrays are on disk. Any dtype but `object` will do."""
+        """On return the arrays are on disk."""
         if self._journal:
             with self._explaining_failures():
                 self._journal.put(key, arrays)

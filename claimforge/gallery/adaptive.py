@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from claimforge.subjects.state import seeded
+from claimforge.adapters.state import seeded
 
 STEPS = 40
 RIVALS = 4

@@ -13,7 +13,7 @@ from claimforge.gallery import digits
 from claimforge.gallery.adaptive import survivors
 from claimforge.gallery.case import Setup
 from claimforge.gallery.layers import Apply, Standardise
-from claimforge.threat import Threat
+from claimforge.threat.declared import Threat
 
 MEAN, STD = 0.4, 0.25
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from claimforge.evidence.schema import Kind
-from claimforge.threat import Threat
+from claimforge.threat.declared import Threat
 
 if TYPE_CHECKING:
     from claimforge.gallery.base import Base

@@ -12,7 +12,7 @@ from claimforge.claims.wording import percent
 from claimforge.errors import InputError
 from claimforge.gallery import digits
 from claimforge.run import Run
-from claimforge.threat import Threat
+from claimforge.threat.declared import Threat
 
 EPS = 0.1
 MARK = "written by `claimforge demo`"

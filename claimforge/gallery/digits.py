@@ -6,7 +6,7 @@ import torch
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
 
-from claimforge.subjects.state import seeded
+from claimforge.adapters.state import seeded
 
 SHAPE = (1, 8, 8)
 HELD_OUT = 400

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from typing import Any
 
+from claimforge.adapters.state import seeded
 from claimforge.auditing import audit
 from claimforge.errors import InputError
 from claimforge.gallery.base import Base
 from claimforge.gallery.case import Case, cases
-from claimforge.ladder.gap import material
+from claimforge.measures import material
 from claimforge.run import Run
-from claimforge.subjects.state import seeded
 
 ALLOWED_EXCESS = 0.02
 

@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from claimforge.gallery.base import Base
 from claimforge.gallery.case import Setup, broken, healthy
 from claimforge.gallery.scripts import loop
-from claimforge.threat import Threat
+from claimforge.threat.declared import Threat
 
 HELD_OUT = 40
 EPS = 0.12

@@ -1,17 +1,20 @@
-"""Rows under attack, and what counts as success for each."""
+"""Rows under attack, each with its goal."""
 
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from claimforge.threat.goal import Goal
+
 
 @dataclass(frozen=True)
 class Cases:
     rows: Tensor
-    """Positions in the audited data, on the CPU. They key the randomness."""
+    """Positions in the audited data, on the CPU. They seed the search."""
     x: Tensor
     labels: Tensor
+    goal: Goal
     targets: Tensor | None = None
 
     def __len__(self) -> int:
@@ -20,11 +23,14 @@ class Cases:
     def __getitem__(self, index: Tensor) -> "Cases":
         here = index.to(self.x.device)
         targets = None if self.targets is None else self.targets[here]
-        return Cases(self.rows[index.cpu()], self.x[here], self.labels[here], targets)
+        return Cases(self.rows[index.cpu()], self.x[here], self.labels[here], self.goal, targets)
+
+    def first(self, count: int) -> "Cases":
+        return self[torch.arange(min(len(self), count))]
 
     def to(self, device: torch.device) -> "Cases":
         targets = None if self.targets is None else self.targets.to(device)
-        return Cases(self.rows, self.x.to(device), self.labels.to(device), targets)
+        return Cases(self.rows, self.x.to(device), self.labels.to(device), self.goal, targets)
 
     def at(self, x: Tensor) -> "Cases":
         """The same goals from other starting points."""
@@ -35,31 +41,18 @@ class Cases:
         return self.at(self.x[:, :0])[index]
 
     def untargeted(self) -> "Cases":
-        return replace(self, targets=None)
+        return replace(self, goal=self.goal.untargeted(), targets=None)
 
     @property
     def anchor(self) -> Tensor:
         """The class that the goal is about: the label to leave, or the target to reach."""
         return self.labels if self.targets is None else self.targets
 
-    @property
-    def sign(self) -> int:
-        return 1 if self.targets is None else -1
+    def answers(self, scores: Tensor) -> Tensor:
+        return self.goal.answers(scores, self.anchor)
 
     def margin(self, scores: Tensor) -> Tensor:
-        """Below zero where the goal is reached. A NaN score never reaches it."""
-        return margin(scores, self.anchor, self.sign)
+        return self.goal.margin(scores, self.anchor)
 
-    def reached(self, classes: Tensor) -> Tensor:
-        """Class -1 stands for no answer."""
-        return (classes != self.labels) & (classes >= 0) if self.targets is None else classes == self.targets
-
-
-def rivals(scores: Tensor, anchor: Tensor) -> Tensor:
-    """The scores with the anchor class taken out of the running."""
-    return scores.scatter(1, anchor[:, None], -torch.inf)
-
-
-def margin(scores: Tensor, anchor: Tensor, sign: int) -> Tensor:
-    lead = scores.gather(1, anchor[:, None])[:, 0] - rivals(scores, anchor).amax(1)
-    return (sign * lead).nan_to_num(nan=torch.inf)
+    def reached(self, answers: Tensor) -> Tensor:
+        return self.goal.reached(answers, self.anchor)

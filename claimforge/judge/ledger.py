@@ -1,4 +1,7 @@
-"""The best verified counterexample for every row. Each reported number is derived from here."""
+"""What the judge decided about every row. Each reported number is derived from here.
+
+Code outside this package only reads a ledger's fields.
+"""
 
 from typing import Any
 
@@ -6,64 +9,155 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from claimforge.judge.haul import Haul
+from claimforge.judge.cases import Cases
+from claimforge.judge.judge import Judge, Ruling
+from claimforge.judge.result import SearchResult
+from claimforge.threat.goal import NO_ANSWER, goal_of
+from claimforge.threat.space import any_of
+
+AUDITED = "audited"
+LARGE_INPUT = 2**14  # values
 
 
 class Ledger:
     """Lives on the CPU, and holds a point only for the rows that have one."""
 
-    def __init__(self, rows: int, limit: float) -> None:
-        self.limit = limit
-        self.distance = torch.full((rows,), torch.inf, dtype=torch.float64)
-        self.classes = torch.full((rows,), -1)
-        self.tie, self.flat = torch.zeros(2, rows, dtype=torch.bool)
-        self.steps, self.queries = torch.zeros(2, rows, dtype=torch.int64)
-        self.closest = torch.ones(rows)
-        self.source = np.full(rows, "", dtype=object)
+    def __init__(self, judge: Judge, x: Tensor, labels: Tensor, targets: Tensor | None = None) -> None:
+        self.judge, self.x, self.labels, self.targets = judge, x, labels, targets
+        self.goal, count = goal_of(judge.space.record()), len(labels)
+        self.cohort = 512 if judge.space.size <= LARGE_INPUT else 64
+        """How many rows are ranked together, saved together and sent to a worker together."""
+        self.rows = torch.arange(count)
+        self.excluded = np.full(count, "", dtype=object)
+        self.prediction, self.classes = torch.full((2, count), NO_ANSWER)
+        self.distance = torch.full((count,), torch.inf, dtype=torch.float64)
+        self.tie, self.flat = torch.zeros(2, count, dtype=torch.bool)
+        self.steps, self.queries = torch.zeros(2, count, dtype=torch.int64)
+        self.closest = torch.ones(count)
+        self.source = np.full(count, "", dtype=object)
         self.points: dict[int, np.ndarray] = {}
         self.broken_by: dict[str, Tensor] = {}
 
     @property
-    def broken(self) -> Tensor:
-        return self.distance <= self.limit
+    def evaluated(self) -> Tensor:
+        return self.rows[torch.from_numpy(self.excluded == "")]
 
-    def enter(self, rows: Tensor, haul: Haul, source: str, *, at_eps: bool = True) -> None:
-        """`at_eps` is False for work at other budgets, which is no part of the claimed effort."""
-        distance, was_broken = haul.distance.cpu(), self.broken[rows]
-        nearer = distance < self.distance[rows]
-        self.distance[rows[nearer]] = distance[nearer]
-        self.classes[rows[nearer]] = haul.classes.cpu()[nearer]
-        self.source[rows[nearer].numpy()] = source
-        points = haul.points[nearer.to(haul.points.device)].cpu().numpy()
-        self.points.update(zip(rows[nearer].tolist(), points, strict=True))
-        self.tie[rows] |= haul.tie.cpu()
-        # Work at other budgets is credited only with the rows that nothing else had broken.
-        credited = (distance <= self.limit) & (at_eps | ~was_broken)
-        self.broken_by.setdefault(source, torch.zeros_like(self.tie))[rows[credited]] = True
-        if at_eps:
-            self.steps[rows] += haul.steps.cpu()
-            self.queries[rows] += haul.queries.cpu()
-            self.flat[rows] |= haul.flat.cpu()
-            self.closest[rows] = torch.minimum(self.closest[rows], haul.closest.cpu())
+    @property
+    def correct(self) -> Tensor:
+        rows = self.evaluated
+        return rows[self.prediction[rows] == self.labels[rows]]
+
+    @property
+    def standing(self) -> Tensor:
+        """The correct rows that have no counterexample within eps so far."""
+        rows = self.correct
+        return rows[~self.broken[rows]]
+
+    @property
+    def with_point(self) -> Tensor:
+        """The rows that have a counterexample at any distance."""
+        return self.rows[self.distance.isfinite()]
+
+    @property
+    def broken(self) -> Tensor:
+        """A mask over all rows."""
+        return self.distance <= self.judge.space.limit
+
+    def by(self, sources: list[str] | None = None) -> Tensor:
+        """A mask of the rows that these sources broke within eps; by default, any search of ours."""
+        wanted = self.broken_by.keys() - {AUDITED} if sources is None else sources
+        masks = [mask for source, mask in self.broken_by.items() if source in wanted]
+        return torch.stack([torch.zeros_like(self.tie), *masks]).any(0)
+
+    def cases(self, rows: Tensor) -> Cases:
+        labels = self.labels[rows].clamp(0, self.judge.served.classes - 1)
+        targets = None if self.targets is None else self.targets[rows]
+        return Cases(rows, self.x[rows], labels, self.goal, targets).to(self.judge.space.device)
+
+    def cohorts(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(self.cohort) if len(rows) else ()
 
     def stack(self, rows: Tensor) -> Tensor:
+        """The points of these rows."""
         return torch.from_numpy(np.stack([self.points[row] for row in rows.tolist()]))
 
-    def withdraw(self, rows: Tensor) -> None:
-        """Their points did not replay. Those that were within eps leave their rows borderline."""
+    def known(self, cases: Cases) -> SearchResult:
+        """The points that these cases already have, for a search to improve on."""
+        result, device = SearchResult.empty(cases), cases.x.device
+        result.distance, result.classes = (
+            self.distance[cases.rows].to(device),
+            self.classes[cases.rows].to(device),
+        )
+        if result.found.any():
+            result.points[result.found] = self.stack(cases.rows[result.found.cpu()]).to(device)
+        return result
+
+    def exclude(self, rows: Tensor, reason: str) -> None:
+        """A row keeps the first reason that it was given."""
+        index = rows.numpy()
+        self.excluded[index[self.excluded[index] == ""]] = reason
+
+    def classify_clean_rows(self) -> None:
+        for rows in self.cohorts(self.rows):
+            cases = self.cases(rows)
+            self.prediction[rows] = self.judge.rule(cases.untargeted(), cases.x).classes.cpu()
+
+    def enter(self, rows: Tensor, result: SearchResult, source: str, *, at_eps: bool = True) -> None:
+        """`at_eps` is False for work at other budgets, which is no part of the claimed effort."""
+        distance, was_broken = result.distance.cpu(), self.broken[rows]
+        nearer = distance < self.distance[rows]
+        self.distance[rows[nearer]] = distance[nearer]
+        self.classes[rows[nearer]] = result.classes.cpu()[nearer]
+        self.source[rows[nearer].numpy()] = source
+        points = result.points[nearer.to(result.points.device)].cpu().numpy()
+        self.points.update(zip(rows[nearer].tolist(), points, strict=True))
+        self.tie[rows] |= result.tie.cpu()
+        # Work at other budgets is credited only with the rows that nothing else had broken.
+        credited = (distance <= self.judge.space.limit) & (at_eps | ~was_broken)
+        self.broken_by.setdefault(source, torch.zeros_like(self.tie))[rows[credited]] = True
+        if at_eps:
+            self.steps[rows] += result.steps.cpu()
+            self.queries[rows] += result.queries.cpu()
+            self.flat[rows] |= result.flat.cpu()
+            self.closest[rows] = torch.minimum(self.closest[rows], result.closest.cpu())
+
+    def enter_audited(self, cases: Cases, points: Tensor, ruling: Ruling, allowed: Tensor) -> None:
+        """Judges, as proposals, those of the audited attack's points that are allowed and seem to succeed."""
+        correct = (self.prediction[cases.rows] == self.labels[cases.rows]).to(points.device)
+        index, result = (allowed & correct & ruling.reached).nonzero()[:, 0], SearchResult.empty(cases)
+        self.judge.submit(result, cases, index, points[index], self.judge.space.budget(cases.x[index]))
+        if not self.judge.served.traits.randomized:
+            # A success that only rounding keeps out of the ledger must not leave its row a survivor.
+            result.tie[index] |= ~result.found[index]
+        self.enter(cases.rows, result, AUDITED)
+
+    def recheck(self) -> int:
+        """Measures and judges every point again, in other batches. Returns how many it had to withdraw."""
+        judge, space, before = self.judge, self.judge.space, len(self.with_point)
+        for rows in self.cohorts(self.with_point):
+            cases, points = self.cases(rows), self.stack(rows).to(space.device)
+            sound = ~any_of(space.forbidden(cases.x, points))
+            sound &= torch.isclose(space.distance(cases.x, points), self.distance[rows].to(space.device))
+            if not judge.served.traits.randomized:
+                sound &= judge.rule(cases, points).reached
+            self._withdraw(rows[~sound.cpu()])
+        return before - len(self.with_point)
+
+    def _withdraw(self, rows: Tensor) -> None:
+        """Points that were within eps leave their rows borderline."""
         self.tie[rows] |= self.broken[rows]
-        self.distance[rows], self.classes[rows], self.source[rows.numpy()] = torch.inf, -1, ""
+        self.distance[rows], self.classes[rows], self.source[rows.numpy()] = torch.inf, NO_ANSWER, ""
         for mask in self.broken_by.values():
             mask[rows] = False
 
-    def by(self, sources: list[str]) -> Tensor:
-        """The rows that any of these sources broke within eps."""
-        masks = [mask for source, mask in self.broken_by.items() if source in sources]
-        return torch.stack([torch.zeros_like(self.tie), *masks]).any(0)
-
     def columns(self) -> dict[str, Any]:
+        """Its part of the row table."""
         finders = {source: mask.tolist() for source, mask in self.broken_by.items()}
         return {
+            "label": self.labels.numpy(),
+            "target": -1 if self.targets is None else self.targets.numpy(),
+            "prediction": self.prediction.numpy(),
+            "excluded": self.excluded,
             "distance": self.distance.masked_fill(self.distance.isinf(), torch.nan).numpy(),
             "source": self.source,
             "adversarial_class": self.classes.numpy(),

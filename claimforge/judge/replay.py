@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from claimforge.adapters.normaliser import Normaliser
+from claimforge.adapters.sample import FrameForm, read_sample
+from claimforge.adapters.served import CALIBRATION_ROWS, ModelError, OutOfQueries, ServedModel, Traits
+from claimforge.adapters.serving import serve
+from claimforge.adapters.state import exact_arithmetic, seeded
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import DECISIVE_LEAD, DRAWS, rule
-from claimforge.subjects.normaliser import Normaliser
-from claimforge.subjects.opening.models import as_recorded
-from claimforge.subjects.sample import FrameForm, read_sample
-from claimforge.subjects.served import CALIBRATION_ROWS, OutOfQueries, Served
-from claimforge.subjects.serving import serve
-from claimforge.subjects.state import exact_arithmetic, seeded
+from claimforge.loaders.models import as_recorded
+from claimforge.threat.goal import goal_of
 
 
 def replay(bundle: Bundle, model: Any) -> list[str]:
@@ -55,7 +56,6 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
         # Twice what the replay needs, which leaves an endpoint room for padding and retries.
         most = 2 * (len(labels) * (1 + 2 * (DRAWS if record.randomized else 1)) + CALIBRATION_ROWS)
         served, _ = serve(stack, model, sample, normaliser, None, declared, most)
-        served.randomized = record.randomized
         if record.fingerprint_of == "weights" and served.weights_digest != record.sha256:
             return [f"it is not the audited model, whose fingerprint is {record.sha256[:12]}…"]
         served.reader.adopt(record)
@@ -63,9 +63,15 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
             return [
                 f"it is not the audited model, which returned {record.output} for {record.classes:,} classes"
             ]
-        served.alone = record.batch_dependent
+        served.traits = Traits(record.randomized, record.batch_dependent)
         targets = torch.tensor(table["target"].to_numpy()) if bundle.evidence.threat.targeted else None
-        cases = Cases(torch.tensor(known["rows"]), sample.x, torch.tensor(labels), targets)
+        cases = Cases(
+            torch.tensor(known["rows"]),
+            sample.x,
+            torch.tensor(labels),
+            goal_of(bundle.evidence.threat),
+            targets,
+        )
         # A random model's vote may go either way near a tie, so only a clear one counts against the bundle.
         slack = DECISIVE_LEAD if record.randomized else 0
         clean = rule(served, cases.untargeted(), cases.x)
@@ -80,9 +86,9 @@ def _replay(bundle: Bundle, model: Any) -> list[str]:
     ]
 
 
-def _answers_alike(served: Served, point: torch.Tensor) -> bool:
+def _answers_alike(served: ServedModel, point: torch.Tensor) -> bool:
     """Whether its output can be read as the audited model's was."""
     try:
         return served.scores(point).shape[1] == served.classes
-    except (LookupError, RuntimeError):  # no such output, or one of another width
+    except (LookupError, RuntimeError, ModelError):  # no such output, or one of another width
         return False

@@ -1,1 +1,1 @@
-"""The checks of an audit, one rung a file, and the diagnosis that ties their symptoms together."""
+"""The experiments of an audit. Each rung returns measurements; `claimforge.diagnosis` says what they mean."""

@@ -7,13 +7,13 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
-from claimforge.subjects.served import Served
+from claimforge.adapters.served import ServedModel
 
 
 class _Passes(progress.ProgressColumn):
     """Moves even within one long cohort."""
 
-    def __init__(self, served: Served) -> None:
+    def __init__(self, served: ServedModel) -> None:
         super().__init__()
         self.served = served
 
@@ -24,7 +24,7 @@ class _Passes(progress.ProgressColumn):
 class Progress:
     """A bar in a terminal or notebook. Elsewhere a line for each stage if `shown` is True, else nothing."""
 
-    def __init__(self, served: Served, shown: bool | None) -> None:
+    def __init__(self, served: ServedModel, shown: bool | None) -> None:
         self.console = Console(stderr=True)
         live = self.console.is_terminal or self.console.is_jupyter
         self.lines = bool(shown) and not live

@@ -2,12 +2,13 @@
 
 from datetime import datetime
 
-from claimforge.claims.sentence import domain_text
+from claimforge.claims.format2 import domain_text
 from claimforge.claims.wording import counted
 from claimforge.evidence.schema import Evidence
 from claimforge.reports.measurements import value_text
 from claimforge.reports.reference import ACCESS, FORMS
-from claimforge.reports.summary import NORM_MEANINGS, bound_text
+from claimforge.reports.summary import bound_text
+from claimforge.threat import norms
 
 Facts = list[tuple[str, str]]
 
@@ -43,7 +44,7 @@ def attacker(evidence: Evidence) -> Facts:
     return [
         ("Goal", goal),
         ("Knowledge", ACCESS[threat.access]),
-        ("Bound", f"{bound_text(threat)}, on {NORM_MEANINGS[threat.norm]}"),
+        ("Bound", f"{bound_text(threat)}, on {norms.NORMS[threat.norm].meaning}"),
         ("Valid inputs", domain_text(threat).removeprefix("inputs ")),
     ]
 

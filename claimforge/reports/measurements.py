@@ -6,7 +6,7 @@ from itertools import islice
 
 from pydantic import JsonValue
 
-from claimforge.claims.wording import number
+from claimforge.claims.wording import NORMS, number
 
 MOST_VALUES = 40
 MOST_ITEMS = 12
@@ -17,9 +17,7 @@ SPELLINGS = {
     "nan": "non-finite",
     "art": "ART",
     "pgd": "PGD",
-    "linf": "L∞",
-    "l2": "L2",
-    "l1": "L1",
+    **NORMS,
 }
 
 

@@ -100,10 +100,15 @@ GLOSSARY = [
 ]
 
 
+def check(name: str) -> tuple[str, str]:
+    """A check's title and question. One that this page does not list is shown under its own name."""
+    return RUNGS.get(name, (name.replace("-", " ").capitalize(), ""))
+
+
 def not_tested(evidence: Evidence) -> list[tuple[str, str]]:
     others = listed([name for norm, name in NORMS.items() if norm != evidence.threat.norm])
     gaps = [
-        (f"{RUNGS[rung.name][0]} ({rung.status})", rung.summary)
+        (f"{check(rung.name)[0]} ({rung.status})", rung.summary)
         for rung in evidence.rungs
         if rung.status in ("not run", "crashed")
     ]

@@ -3,15 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from claimforge.claims.sentence import effort_text
+from claimforge.claims.format2 import effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text, percent
 from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
+from claimforge.threat import norms
 
-NORM_MEANINGS = {
-    "linf": "the largest change to any one value",
-    "l2": "the straight-line length of the whole change",
-    "l1": "the sum of all the changes",
-}
 # A finding's title is for a specialist; this says what kind of thing went wrong.
 PLAIN_CAUSES: dict[Kind, str] = {
     "input-space": "The inputs were not in the form or range that the test assumed",
@@ -104,7 +100,7 @@ def six_parts(evidence: Evidence) -> list[tuple[str, str]]:
             f"ε = {eps_text(scope.bound)}, the most that an input may "
             f"change{_in_proportion(evidence.threat)}",
         ),
-        ("Norm", f"{NORMS[scope.norm]}: {NORM_MEANINGS[scope.norm]}"),
+        ("Norm", f"{NORMS[scope.norm]}: {norms.NORMS[scope.norm].meaning}"),
         ("Sample", scope.sample),
         ("Wrapper", scope.wrapper),
     ]
@@ -114,7 +110,13 @@ def _in_proportion(threat: ThreatRecord) -> str:
     """A bare ε means little to a lay reader; under L∞ it is a share of each value's range."""
     boxes = {(0.0, 1.0)} if threat.features else set(zip(threat.low, threat.high, strict=True))
     low, high = boxes.pop()
-    if threat.norm != "linf" or boxes or low is None or high is None or high - low < 3 * threat.eps:
+    if (
+        not norms.NORMS[threat.norm].separable
+        or boxes
+        or low is None
+        or high is None
+        or high - low < 3 * threat.eps
+    ):
         return ""
     return f" (about 1 part in {(high - low) / threat.eps:,.0f} of each value’s range)"
 

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from claimforge.search.paths import Aim, Path
-from claimforge.subjects.served import Served, halved
+from claimforge.adapters.served import ModelError, ServedModel, attempt
+from claimforge.search.gradient_sources import GradientSource, Objective
+from claimforge.threat.goal import Goal
 
 CPU_WORKING_SET = 48 << 20
 GPU_MEMORY_SHARE = 0.2
@@ -17,7 +17,7 @@ GPU_MEMORY_SHARE = 0.2
 CAPTURE_AFTER = 20
 
 
-def choose_batch_size(served: Served, points: Tensor) -> int:
+def choose_batch_size(served: ServedModel, points: Tensor) -> int:
     """From the memory that a trial pass holds, not from its speed: timings vary, and batch size moves logits."""
     held = [0, 0]
     for i, rows in enumerate((2, 4)):
@@ -28,7 +28,7 @@ def choose_batch_size(served: Served, points: Tensor) -> int:
 
         if served.pipeline.module is not None and served.pipeline.traceable:
             with (
-                suppress(Exception),
+                attempt("a trial pass"),
                 torch.enable_grad(),
                 torch.autograd.graph.saved_tensors_hooks(measure, _same),
             ):
@@ -42,52 +42,53 @@ def choose_batch_size(served: Served, points: Tensor) -> int:
     return min(max(8, 1 << int(max(room // per_row, 1)).bit_length() - 1), most)
 
 
-class Batched(Path):
+class Batched(GradientSource):
     """Takes any number of rows. Running out of memory halves the batch."""
 
-    def __init__(self, inner: Path, served: Served) -> None:
+    def __init__(self, inner: GradientSource, served: ServedModel) -> None:
         self.inner, self.served, self.cost, self.noisy = inner, served, inner.cost, inner.noisy
 
     def scores(self, points: Tensor) -> Tensor:
         return self._joined(len(points), lambda part: (self.inner.scores(points[part]),))[0]
 
-    def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, points: Tensor, objective: Objective, eps: Tensor) -> tuple[Tensor, Tensor]:
         value, direction = self._joined(
-            len(points), lambda part: self.inner(points[part], aim[part], eps[part])
+            len(points), lambda part: self.inner(points[part], objective[part], eps[part])
         )
         return value, direction
 
     def _joined(self, rows: int, work: Callable[[slice], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
-        while True:
-            size = min(rows, self.served.batch_size)
-            try:
-                parts = [work(slice(start, start + size)) for start in range(0, rows, size)]
-                return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
-            except RuntimeError as error:
-                self.served.batch_size = halved(size, error)
+        parts = self.served.within_memory(
+            lambda size: [work(slice(start, start + size)) for start in range(0, rows, size)], rows
+        )
+        return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
 
 
 def _same(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def exact_path(served: Served, points: Tensor, aim: Aim) -> Path | None:
+def exact_gradient(served: ServedModel, points: Tensor, objective: Objective) -> GradientSource | None:
     """Plain backpropagation, channels-last where that gives the same answers. None if there is no gradient."""
-    plain = Path(served.trace)
-    try:
-        value, _ = Batched(plain, served)(points, aim, points)
-    except Exception:
+    plain, value = GradientSource(served.trace), None
+    with attempt("backpropagation"):
+        value, _ = Batched(plain, served)(points, objective, points)
+    if value is None:
         return None
-    if len(served.shape) == 3 and served.pipeline.module is not None and not served.randomized:
-        quick = Path(lambda batch: served.trace(batch, channels_last=True))
-        with suppress(Exception):
-            if torch.allclose(Batched(quick, served)(points, aim, points)[0], value, rtol=1e-3, atol=1e-4):
+    if len(served.shape) == 3 and served.pipeline.module is not None and not served.traits.randomized:
+        quick = GradientSource(lambda batch: served.trace(batch, channels_last=True))
+        with attempt("channels-last inputs"):
+            if torch.allclose(
+                Batched(quick, served)(points, objective, points)[0], value, rtol=1e-3, atol=1e-4
+            ):
                 plain = quick
     return _ready(plain, served, points)
 
 
-def _ready(path: Path, served: Served, points: Tensor) -> Path:
-    return Batched(Captured(path, served) if points.is_cuda and not served.randomized else path, served)
+def _ready(gradient: GradientSource, served: ServedModel, points: Tensor) -> GradientSource:
+    return Batched(
+        Captured(gradient, served) if points.is_cuda and not served.traits.randomized else gradient, served
+    )
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -96,66 +97,74 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def bfloat16_path(exact: Path, served: Served, points: Tensor, aim: Aim) -> Path | None:
-    """The same path in bfloat16, if its directions still agree."""
+def bfloat16_gradient(
+    exact: GradientSource, served: ServedModel, points: Tensor, objective: Objective
+) -> GradientSource | None:
+    """The same gradient in bfloat16, if its directions still agree."""
 
     def tracer(batch: Tensor) -> Tensor:
         with torch.autocast(batch.device.type, torch.bfloat16, cache_enabled=False):
             return served.trace(batch, channels_last=len(served.shape) == 3)
 
-    rough = _ready(Path(tracer), served, points)
-    with suppress(Exception):
-        agreement = torch.cosine_similarity(rough(points, aim, points)[1], exact(points, aim, points)[1])
+    bf16_gradient = _ready(GradientSource(tracer), served, points)
+    with attempt("bfloat16"):
+        agreement = torch.cosine_similarity(
+            bf16_gradient(points, objective, points)[1], exact(points, objective, points)[1]
+        )
         if agreement.quantile(0.1) > 0.95:
-            return rough
+            return bf16_gradient
     return None
 
 
-class Captured(Path):
+class Captured(GradientSource):
     """Replays the forward and backward pass as a CUDA graph, once a batch shape has come up often enough."""
 
-    def __init__(self, inner: Path, served: Served) -> None:
+    def __init__(self, inner: GradientSource, served: ServedModel) -> None:
         super().__init__(inner.tracer)
         self.inner, self.served = inner, served
-        self.uses: Counter[tuple[int, int]] = Counter()
-        self.graphs: dict[tuple[int, int], _Graph | None] = {}
+        self.uses: Counter[tuple[int, Goal]] = Counter()
+        self.graphs: dict[tuple[int, Goal], _Graph | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"uses": Counter(), "graphs": {}}
 
-    def __call__(self, points: Tensor, aim: Aim, eps: Tensor) -> tuple[Tensor, Tensor]:
-        # Padding to a few fixed sizes, graph or no graph, keeps results the same whenever the capture
-        # happens.
+    def __call__(self, points: Tensor, objective: Objective, eps: Tensor) -> tuple[Tensor, Tensor]:
+        # Batches are padded with or without a graph, so results do not depend on when the capture happens.
         rows = len(points)
         grain = max(32, 1 << max(rows.bit_length() - 3, 0))
         index = torch.arange(-(-rows // grain) * grain, device=points.device) % rows
-        points, aim, key = points[index], aim[index], (len(index), aim.sign)
+        points, objective, key = points[index], objective[index], (len(index), objective.goal)
         counted = self.served.forward_passes, self.served.gradient_passes
         self.uses[key] += 1
         if self.uses[key] == CAPTURE_AFTER:
             self.graphs[key] = None
-            with suppress(Exception):
+            with attempt("a CUDA graph", (ModelError, RuntimeError, ValueError, AssertionError)):
                 pool = next((graph.graph.pool() for graph in self.graphs.values() if graph), None)
-                self.graphs[key] = _Graph(self.inner, points, aim, pool)
+                self.graphs[key] = _Graph(self.inner, points, objective, pool)
         graph = self.graphs.get(key)
-        value, direction = graph.replay(points, aim) if graph else self.inner(points, aim, eps)
+        value, direction = graph.replay(points, objective) if graph else self.inner(points, objective, eps)
         self.served.forward_passes, self.served.gradient_passes = (count + rows for count in counted)
         return value[:rows].clone(), direction[:rows].clone()
 
 
 class _Graph:
-    def __init__(self, path: Path, points: Tensor, aim: Aim, pool: Any) -> None:
-        self.points, self.aim = points.clone(), Aim(aim.anchor.clone(), aim.rival.clone(), aim.sign)
+    def __init__(self, gradient: GradientSource, points: Tensor, objective: Objective, pool: Any) -> None:
+        self.points, self.objective = (
+            points.clone(),
+            Objective(objective.goal, objective.anchor.clone(), objective.rival.clone()),
+        )
         with torch.cuda.device(points.device):
-            self._warm_up(path)
+            self._warm_up(gradient)
             self.graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self.graph, pool=pool):
-                self.outputs = path(self.points, self.aim, self.points)
+                self.outputs = gradient(self.points, self.objective, self.points)
         other = points.roll(1, 0)
-        for replayed, eager in zip(self.replay(other, aim), path(other, aim, other), strict=True):
+        for replayed, eager in zip(
+            self.replay(other, objective), gradient(other, objective, other), strict=True
+        ):
             torch.testing.assert_close(replayed, eager)
 
-    def _warm_up(self, path: Path) -> None:
+    def _warm_up(self, gradient: GradientSource) -> None:
         """On a side stream, as capture requires. A model that waits for the device raises here, before capture."""
         side, before = torch.cuda.Stream(), torch.cuda.get_sync_debug_mode()
         side.wait_stream(torch.cuda.current_stream())
@@ -163,14 +172,14 @@ class _Graph:
         try:
             with torch.cuda.stream(side):
                 for _ in range(3):
-                    path(self.points, self.aim, self.points)
+                    gradient(self.points, self.objective, self.points)
         finally:
             torch.cuda.set_sync_debug_mode(before)
             torch.cuda.current_stream().wait_stream(side)
 
-    def replay(self, points: Tensor, aim: Aim) -> tuple[Tensor, Tensor]:
+    def replay(self, points: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
         self.points.copy_(points)
-        self.aim.anchor.copy_(aim.anchor)
-        self.aim.rival.copy_(aim.rival)
+        self.objective.anchor.copy_(objective.anchor)
+        self.objective.rival.copy_(objective.rival)
         self.graph.replay()
         return self.outputs

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
-from claimforge.judge.judge import Judge, predictions
+from claimforge.judge.judge import Judge
+from claimforge.judge.result import SearchResult
 
 # How far to turn, and how much to trust the other walkers.
 TRIES = ((1.0, 2.0), (0.6, 0.5), (0.25, 0.0))
@@ -51,7 +51,7 @@ class _Walkers:
 
 def boundary_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
-) -> Haul:
+) -> SearchResult:
     """Starts toward near `donors` of several classes, whose labels are the model's answers; the best go on."""
     walk = _Walk(judge, cases, eps, generator)
     count = min(max(queries // 150, 1), MOST_STARTS)
@@ -64,22 +64,22 @@ def boundary_search(
         turn += 1
         # Several starts share the first half of the queries, fewer and fewer of them.
         count = max(1, min(count, queries // 400, math.ceil(MOST_STARTS * 2 ** (-6 * spent / queries))))
-        walkers = walkers[~walk.haul.found[walkers.case]].leaders(count)
+        walkers = walkers[~walk.result.found[walkers.case]].leaders(count)
         probes = min(round(math.sqrt(turn * max(queries / count, 400))), (queries - spent) // count - TURN)
         if probes < 4 or not len(walkers.case):
             break
         walkers.normal = MEMORY * walkers.normal + walk.normal(walkers, probes)
         walk.turn(walkers)
         spent += count * (probes + TURN)
-    walk.haul.closest = (1 - eps[:, 0] / nearest).clamp(0, 1).float()
-    return walk.haul
+    walk.result.closest = (1 - eps[:, 0] / nearest).clamp(0, 1).float()
+    return walk.result
 
 
 class _Walk:
     def __init__(self, judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator) -> None:
         self.judge, self.space, self.norm, self.cases = judge, judge.space, judge.space.norm, cases
-        self.eps, self.generator, self.haul = eps, generator, Haul.empty(cases)
-        self.low, self.high = self.space.room(cases.x)
+        self.eps, self.generator, self.result = eps, generator, SearchResult.empty(cases)
+        self.low, self.high = self.space.box_slack(cases.x)
 
     def reaches(self, case: Tensor, deltas: Tensor) -> Tensor:
         return self.cases.goals(case).reached(self.classes(case, deltas))
@@ -87,14 +87,16 @@ class _Walk:
     def classes(self, case: Tensor, deltas: Tensor) -> Tensor:
         """`deltas` is (tries, walkers, features), inside the box."""
         rows, flat = case.repeat(len(deltas)), deltas.flatten(0, 1)
-        self.haul.queries += torch.bincount(rows, minlength=len(self.cases))
-        points = self.space.visit(self.cases.x[rows], flat, self.norm.measure(flat)[:, None] * 1.1 + 1e-30)
-        return predictions(self.judge.served.scores(points)).reshape(deltas.shape[:2])
+        self.result.queries += torch.bincount(rows, minlength=len(self.cases))
+        points = self.space.query_point(
+            self.cases.x[rows], flat, self.norm.measure(flat)[:, None] * 1.1 + 1e-30
+        )
+        return self.cases.goals(rows).answers(self.judge.served.scores(points)).reshape(deltas.shape[:2])
 
     def submit(self, walkers: _Walkers) -> None:
         close = walkers[walkers.length <= self.eps[walkers.case, 0] * 1.0001].leaders(1)
         points = self.space.move(self.cases.x[close.case], close.delta)
-        self.judge.submit(self.haul, self.cases, close.case, points, self.eps[close.case])
+        self.judge.submit(self.result, self.cases, close.case, points, self.eps[close.case])
 
     def start(self, donors: Cases, count: int, bisections: int) -> _Walkers:
         cases = self.cases
@@ -182,8 +184,8 @@ class _Walk:
         room = length[:, None], self.low[case], self.high[case]
         tries = torch.stack(
             [
-                walkers.delta.lerp(self.norm.extreme(own + trust * pooled, *room), pace)
-                for pace, trust in TRIES
+                walkers.delta.lerp(self.norm.linear_maximiser(own + trust * pooled, *room), step_size)
+                for step_size, trust in TRIES
             ]
         )
         self._approach(walkers, tries, (0.6 * length).maximum(self.eps[case, 0]), BISECTIONS)

@@ -21,7 +21,7 @@ import torch
 
 from claimforge.errors import InputError, one_line
 from claimforge.judge.cases import Cases
-from claimforge.search.arsenal import Arsenal, Job
+from claimforge.search.searcher import Job, Searcher
 from claimforge.search.workers import Arrays, Workers, search_cohort
 
 CONNECT_SECONDS = 15
@@ -30,22 +30,25 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
 _TURN = threading.Lock()
 
 
-class _Armoury(distributed.WorkerPlugin):
+class _SearcherPlugin(distributed.WorkerPlugin):
     """The model and its searches. The scheduler hands it once to every worker, also to one that joins later."""
 
     def __init__(self, packed: bytes) -> None:
         self.packed = packed
-        self.arsenal: Arsenal | None = None
+        self.searcher: Searcher | None = None
 
-    def unpacked(self) -> Arsenal:
-        if self.arsenal is None:
+    def unpacked(self) -> Searcher:
+        if self.searcher is None:
             _keep_freed_memory(256 << 20)
             # Running the client's code is what a Dask worker is for.
-            self.arsenal = torch.load(io.BytesIO(self.packed), weights_only=False)
-        return self.arsenal
+            self.searcher = torch.load(io.BytesIO(self.packed), weights_only=False)
+        return self.searcher
 
     def teardown(self, worker: Any) -> None:
-        if self.arsenal is not None and (setting := os.environ.get("MALLOC_TRIM_THRESHOLD_", "")).isdecimal():
+        if (
+            self.searcher is not None
+            and (setting := os.environ.get("MALLOC_TRIM_THRESHOLD_", "")).isdecimal()
+        ):
             _keep_freed_memory(int(setting))
 
 
@@ -57,21 +60,21 @@ def _keep_freed_memory(size: int) -> None:
         mallopt(M_MMAP_THRESHOLD, min(max(size, 128 << 10), 32 << 20))
 
 
-def _search(armoury: str, job: Job, cases: Cases, batch_size: int) -> Arrays:
+def _search(plugin_name: str, job: Job, cases: Cases, batch_size: int) -> Arrays:
     with _TURN:
-        plugin: Any = distributed.get_worker().plugins[armoury]
-        arsenal = plugin.unpacked()
-        arsenal.judge.served.batch_size = batch_size
-        return search_cohort(arsenal, job, cases.to(arsenal.judge.space.device))
+        plugin: Any = distributed.get_worker().plugins[plugin_name]
+        searcher = plugin.unpacked()
+        searcher.judge.served.batch_size = batch_size
+        return search_cohort(searcher, job, cases.to(searcher.judge.space.device))
 
 
 class Cluster(Workers):
     def __init__(self, client: Any, stack: ExitStack) -> None:
         self.client, self.stack = client, stack
-        self.armoury = ""
+        self.plugin_name = ""
 
     def run(
-        self, arsenal: Arsenal, job: Job, cohorts: Iterable[tuple[str, Cases]]
+        self, searcher: Searcher, job: Job, cohorts: Iterable[tuple[str, Cases]]
     ) -> Iterator[tuple[str, Arrays]]:
         waiting, keys = iter(cohorts), dict[Any, str]()
         finished = distributed.as_completed(loop=self.client.loop)
@@ -79,8 +82,13 @@ class Cluster(Workers):
             while True:
                 # Two for each worker keep them busy without holding every cohort in the cluster's memory.
                 for key, cases in islice(waiting, max(2 * len(self.client.nthreads()) - len(keys), not keys)):
-                    self._arm(arsenal)
-                    task = (self.armoury, job, cases.to(torch.device("cpu")), arsenal.judge.served.batch_size)
+                    self._send(searcher)
+                    task = (
+                        self.plugin_name,
+                        job,
+                        cases.to(torch.device("cpu")),
+                        searcher.judge.served.batch_size,
+                    )
                     keys[future := self.client.submit(_search, *task, pure=False)] = key
                     finished.add(future)
                 if not keys:
@@ -95,18 +103,18 @@ class Cluster(Workers):
                 "libraries and the same kind of device; the same audit resumes from what was saved"
             ) from error
 
-    def _arm(self, arsenal: Arsenal) -> None:
-        if not self.armoury:
+    def _send(self, searcher: Searcher) -> None:
+        if not self.plugin_name:
             packed = io.BytesIO()
             with _users_code_by_value():
-                torch.save(arsenal, packed, pickle_module=cloudpickle)
-            self.armoury = f"claimforge-{uuid.uuid4().hex}"
-            self.client.register_plugin(_Armoury(packed.getvalue()), name=self.armoury)
-            self.stack.callback(self._disarm)
+                torch.save(searcher, packed, pickle_module=cloudpickle)
+            self.plugin_name = f"claimforge-{uuid.uuid4().hex}"
+            self.client.register_plugin(_SearcherPlugin(packed.getvalue()), name=self.plugin_name)
+            self.stack.callback(self._unregister)
 
-    def _disarm(self) -> None:
+    def _unregister(self) -> None:
         if self.client.status == "running":
-            self.client.unregister_worker_plugin(self.armoury)
+            self.client.unregister_worker_plugin(self.plugin_name)
 
 
 @contextmanager

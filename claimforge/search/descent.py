@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge
-from claimforge.search.paths import Aim, Path
-from claimforge.subjects.served import halved
+from claimforge.judge.result import SearchResult
+from claimforge.search.gradient_sources import GradientSource, Objective
 
 MOMENTUM = 0.5
-COOL_AT = 0.8
+NOISE_ENDS_AT = 0.8
 # The host looks at the device only between runs of this many steps, to retire rows and repack the batches.
 STRIDE = 5
 BATCHES_PER_WAVE = 4
@@ -51,69 +50,80 @@ class Pairs:
 
 
 @dataclass(frozen=True)
-class Run:
+class DescentOptions:
     """How one descent goes."""
 
     steps: int
     clean: bool = False
     """It starts at the clean point, where the first move is the optimum of the linearised model."""
-    heated: bool = False
+    annealed: bool = False
     """Gradients are taken under noise that fades out, which sees past flat spots and shallow minima."""
-    pace: float = 1.0
+    step_size: float = 1.0
     octaves: float = 0.0
-    """Each pair's pace is drawn from this many halvings below `pace`: no one step size finds every minimum."""
+    """Each pair's step is drawn from this many halvings below `step_size`, since no one size finds every minimum."""
 
-    def slowing_at(self, step: int) -> float:
+    def step_share_at(self, step: int) -> float:
         return (1 + math.cos(math.pi * step / self.steps)) / 2
 
-    def heat_at(self, step: int) -> float:
-        return self.heated * max(0.0, 1 - step / (COOL_AT * self.steps))
+    def noise_share_at(self, step: int) -> float:
+        return self.annealed * max(0.0, 1 - step / (NOISE_ENDS_AT * self.steps))
 
 
 class Descent:
-    """Runs pairs down one path. A row leaves as soon as the judge accepts a point for it."""
+    """Runs pairs down one gradient. A row leaves as soon as the judge accepts a point for it."""
 
     def __init__(
-        self, judge: Judge, path: Path, cases: Cases, eps: Tensor, haul: Haul, generator: torch.Generator
+        self,
+        judge: Judge,
+        gradient: GradientSource,
+        cases: Cases,
+        eps: Tensor,
+        result: SearchResult,
+        generator: torch.Generator,
     ) -> None:
-        self.judge, self.space, self.path, self.generator = judge, judge.space, path, generator
-        self.cases, self.eps, self.haul = cases, eps, haul
+        self.judge, self.space, self.gradient, self.generator = judge, judge.space, gradient, generator
+        self.cases, self.eps, self.result = cases, eps, result
 
-    def run(self, pairs: Pairs, run: Run) -> None:
+    def run(self, pairs: Pairs, options: DescentOptions) -> None:
         """Starts from `pairs.delta`, and leaves there the best point that each pair saw."""
-        start, served = 0, self.judge.served
-        while start < len(pairs):
-            wave = pairs[start : start + BATCHES_PER_WAVE * served.batch_size]
-            try:
-                self._wave(wave, run)
-                start += len(wave)
-            except RuntimeError as error:
-                served.batch_size = halved(served.batch_size, error)
+        start = 0
 
-    def _wave(self, best: Pairs, run: Run) -> None:
+        def next_wave(batch_size: int) -> int:
+            self._wave(wave := pairs[start : start + BATCHES_PER_WAVE * batch_size], options)
+            return len(wave)
+
+        while start < len(pairs):
+            start += self.judge.served.within_memory(next_wave)
+
+    def _wave(self, best: Pairs, options: DescentOptions) -> None:
         delta, momentum = best.delta.clone(), torch.zeros_like(best.delta)
-        heat = self._heat(best)
-        pace = run.pace * torch.empty_like(heat).uniform_(-run.octaves, 0, generator=self.generator).exp2_()
+        noise_scale = self._noise_scale(best)
+        step_size = (
+            options.step_size
+            * torch.empty_like(noise_scale).uniform_(-options.octaves, 0, generator=self.generator).exp2_()
+        )
         submitted = torch.ones_like(best.value)
-        # Drawing noise costs as much as a step of a small model, so each step takes another window of one
-        # draw.
-        depth = min(len(best), self.judge.served.batch_size) + run.steps
-        noise = delta.new_empty(depth * run.heated, delta.shape[1]).normal_(generator=self.generator)
-        for first in range(0, run.steps, STRIDE):
-            live = (~self.haul.found[best.case]).nonzero()[:, 0]
+        # Drawing noise costs as much as a step of a small model, so the steps share one draw.
+        depth = min(len(best), self.judge.served.batch_size) + options.steps
+        noise = delta.new_empty(depth * options.annealed, delta.shape[1]).normal_(generator=self.generator)
+        for first in range(0, options.steps, STRIDE):
+            live = (~self.result.found[best.case]).nonzero()[:, 0]
             if not len(live):
                 return
-            stride = range(first, min(first + STRIDE, run.steps))
+            stride = range(first, min(first + STRIDE, options.steps))
             for batch in live.tensor_split(math.ceil(len(live) / self.judge.served.batch_size)):
-                part, state = best[batch], (delta[batch], momentum[batch], heat[batch], pace[batch])
-                delta[batch], momentum[batch] = self._steps(part, *state, noise, run, stride)
+                part, state = (
+                    best[batch],
+                    (delta[batch], momentum[batch], noise_scale[batch], step_size[batch]),
+                )
+                delta[batch], momentum[batch] = self._steps(part, *state, noise, options, stride)
                 best.value[batch], best.delta[batch] = part.value, part.delta
-            for spent, cost in zip((self.haul.steps, self.haul.queries), self.path.cost, strict=True):
+            for spent, cost in zip((self.result.steps, self.result.queries), self.gradient.cost, strict=True):
                 spent.index_add_(0, best.case[live], torch.full_like(live, cost * len(stride)))
-            if not self.path.noisy:
+            if not self.gradient.noisy:
                 self._submit(best[(best.value <= 0) & (best.value < submitted)])
                 submitted = best.value.clone()
-        if self.path.noisy:
+        if self.gradient.noisy:
             self._submit(best)
 
     def _steps(
@@ -121,51 +131,54 @@ class Descent:
         best: Pairs,
         delta: Tensor,
         momentum: Tensor,
-        heat: Tensor,
-        pace: Tensor,
+        noise_scale: Tensor,
+        step_size: Tensor,
         noise: Tensor,
-        run: Run,
+        options: DescentOptions,
         stride: range,
     ) -> tuple[Tensor, Tensor]:
         space, x, eps = self.space, self.cases.x[best.case], self.eps[best.case]
-        aim = Aim(self.cases.anchor[best.case], best.rival, self.cases.sign)
+        objective = Objective(self.cases.goal, self.cases.anchor[best.case], best.rival)
         low, high = space.reach(x, eps)
         for step in stride:
-            if share := run.heat_at(step):
-                shaken = torch.addcmul(delta, noise[step : step + len(x)], heat, value=share)
-                _, direction = self.path(space.move(x, shaken).clamp_(space.low, space.high), aim, eps)
+            if share := options.noise_share_at(step):
+                shaken = torch.addcmul(delta, noise[step : step + len(x)], noise_scale, value=share)
+                _, direction = self.gradient(
+                    space.move(x, shaken).clamp_(space.low, space.high), objective, eps
+                )
             else:
-                value, direction = self.path(space.visit(x, delta, eps), aim, eps)
+                value, direction = self.gradient(space.query_point(x, delta, eps), objective, eps)
                 self._keep(best, value, delta)
             direction = space.slope(direction).nan_to_num_(0, 0, 0)
             size = direction.abs().sum(1, keepdim=True)
             momentum.mul_(MOMENTUM).addcdiv_(direction, size.clamp_min(torch.finfo(size.dtype).tiny))
-            if run.clean and step == 0:
-                self.haul.flat[best.case] = size[:, 0] == 0
-                delta = space.norm.extreme(momentum, eps, low, high)
+            if options.clean and step == 0:
+                self.result.flat[best.case] = size[:, 0] == 0
+                delta = space.norm.linear_maximiser(momentum, eps, low, high)
             else:
-                delta = space.norm.step(delta, momentum, pace * run.slowing_at(step), eps, low, high)
-        if stride.stop == run.steps:
-            self._keep(best, aim.value(self.path.scores(space.visit(x, delta, eps))), delta)
+                delta = space.norm.step(
+                    delta, momentum, step_size * options.step_share_at(step), eps, low, high
+                )
+        if stride.stop == options.steps:
+            self._keep(best, objective.value(self.gradient.scores(space.query_point(x, delta, eps))), delta)
         return delta, momentum
 
-    def _heat(self, pairs: Pairs) -> Tensor:
+    def _noise_scale(self, pairs: Pairs) -> Tensor:
         """For each pair, a noise level near the size of the coordinates that carry its perturbation."""
         eps, norm = self.eps[pairs.case], self.space.norm
         squares = (pairs.delta / eps).square_()
         typical = (squares.square().sum(1, keepdim=True) / squares.sum(1, keepdim=True)).sqrt_()
-        even = self.space.size ** (-1 / max(norm.order, 2))  # for a pair that has not moved
         spread = torch.empty_like(typical).uniform_(-1.3, 0.8, generator=self.generator).exp2_()
-        return norm.heat * eps * typical.nan_to_num_(even) * spread
+        return norm.noise_scale * eps * typical.nan_to_num_(self.space.even_share) * spread
 
     def _keep(self, best: Pairs, value: Tensor, delta: Tensor) -> None:
-        better = (value <= best.value) | self.path.noisy
+        better = (value <= best.value) | self.gradient.noisy
         best.value = torch.where(better, value, best.value)
         best.delta.lerp_(delta, better[:, None].to(delta.dtype))
 
     def _submit(self, pairs: Pairs) -> None:
-        pairs = pairs[~self.haul.found[pairs.case]]
+        pairs = pairs[~self.result.found[pairs.case]]
         if len(pairs):
             pairs = pairs[pairs.leaders(len(self.cases))]
             points = self.space.move(self.cases.x[pairs.case], pairs.delta)
-            self.judge.submit(self.haul, self.cases, pairs.case, points, self.eps[pairs.case])
+            self.judge.submit(self.result, self.cases, pairs.case, points, self.eps[pairs.case])

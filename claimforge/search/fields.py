@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge
+from claimforge.judge.result import SearchResult
 from claimforge.search.gradient import note_closest
 from claimforge.search.moves import Chains, Moves, lowest, spread
 
 LEVELS = 5
 MOST_FIELDS = 32
 BLENDS = 12
-PACES = (1.0, 0.5, 0.2)
+STEP_SIZES = (1.0, 0.5, 0.2)
 PATIENCE = 2
 CHAIN, TURNS = 1200, 8  # the queries of one chain, and the turns of one where fields are few
 # A fresh start lies this many budgets out, and each turn brings it this much nearer.
@@ -26,12 +26,12 @@ MOST_VALUES = 2**21  # held at once
 
 def field_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
-) -> Haul:
+) -> SearchResult:
     chains = Chains(cases, queries // min(CHAIN, TURNS * _price(judge.space.size)))
     queries //= chains.count
     search = _Search(judge, Moves(judge.space, donors, chains.cases, chains.each(eps), generator))
-    search.scatter(search.haul.open, max(1, min(8, queries - 1)), opening=True)
-    while len(live := (chains.waiting(search.haul) & (search.spent < queries)).nonzero()[:, 0]):
+    search.scatter(search.result.open, max(1, min(8, queries - 1)), opening=True)
+    while len(live := (chains.waiting(search.result) & (search.spent < queries)).nonzero()[:, 0]):
         # Rows with too little left for a full turn wait for the others, and take their last one together.
         left = queries - search.spent[live]
         fields = min(MOST_FIELDS, search.moves.fields, queries // (4 * LEVELS) + 4)
@@ -50,8 +50,8 @@ def field_search(
         # Repeats are not asked, so in a tiny space a turn can be free. It still counts.
         search.spent[live] = search.spent[live].maximum(spent + 1 + min(queries, CHAIN) // (2 * TURNS))
         search.move_on(live, before)
-    note_closest(search.haul, search.record, search.clean)
-    return chains.joined(search.haul)
+    note_closest(search.result, search.record, search.clean)
+    return chains.joined(search.result)
 
 
 def _scattered(fields: int) -> int:
@@ -59,19 +59,19 @@ def _scattered(fields: int) -> int:
 
 
 def _price(fields: int) -> int:
-    return 1 + fields * LEVELS + _scattered(fields) + BLENDS + len(PACES)
+    return 1 + fields * LEVELS + _scattered(fields) + BLENDS + len(STEP_SIZES)
 
 
 class _Search:
     def __init__(self, judge: Judge, moves: Moves) -> None:
         self.judge, self.space, self.moves, self.cases = judge, judge.space, moves, moves.cases
-        self.haul = Haul.empty(self.cases)
+        self.result = SearchResult.empty(self.cases)
         scores = judge.served.scores(self.cases.x)
         # A forest's share of votes can be exactly zero, whose logarithm would drown every other gain.
         self.floor = float(scores[scores > 0].min()) if (scores == 0).any() and (scores > 0).any() else 0.0
         self.clean = self._margin(self.cases, scores)
-        self.haul.queries += 1
-        self.spent = self.haul.queries.clone()
+        self.result.queries += 1
+        self.spent = self.result.queries.clone()
         self.delta, self.value = torch.zeros_like(moves.x), self.clean.clone()
         self.record, self.best = self.clean.clone(), self.delta.clone()
         """The lowest value within eps so far, and where it was."""
@@ -87,14 +87,14 @@ class _Search:
         rows, flat = spread(index, deltas)
         values, moved = self.value[rows], (flat != self.delta[rows]).any(1) | self.value[rows].isinf()
         radius = radius.expand(deltas.shape[:2]).reshape(-1, 1)
-        points, flat[moved] = self.moves.visit(rows[moved], flat[moved], radius[moved])
+        points, flat[moved] = self.moves.query_point(rows[moved], flat[moved], radius[moved])
         asked = rows[moved]
         first, kind = self.moves.distinct(asked, flat[moved])
         if len(first):
             scores = self.judge.served.scores(points[first])
             values[moved] = self._margin(self.cases.goals(asked[first]), scores)[kind]
         count = torch.bincount(asked[first], minlength=len(self.spent))
-        self.haul.queries += count
+        self.result.queries += count
         self.spent[index] += count[index]
         return values.reshape(deltas.shape[:2]), flat.reshape(deltas.shape)
 
@@ -110,7 +110,7 @@ class _Search:
         self.record[index[lower]], self.best[index[lower]] = value[lower], delta[lower]
         news = index[lower & (value <= 2e-9)]
         points = self.space.move(self.moves.x[news], self.best[news]).to(self.cases.x.dtype)
-        self.judge.submit(self.haul, self.cases, news, points, self.moves.eps[news])
+        self.judge.submit(self.result, self.cases, news, points, self.moves.eps[news])
 
     def scatter(self, index: Tensor, width: int, opening: bool = False) -> None:
         self._keep(index, *self._ask(index, self._leaps(index, width, opening), self.radius[index]))
@@ -135,7 +135,7 @@ class _Search:
         # A probe may overdraw the budget: another field can give way afterwards.
         tries = torch.cat([probes, now[:, None], self._leaps(index, _scattered(fields))], 1)
         count, radius = probes.shape[1], self.radius[index].repeat(1, tries.shape[1])
-        radius[:, :count] *= 1 if self.space.norm.name == "linf" else 2
+        radius[:, :count] *= 1 if self.space.norm.separable else 2
         values, tries = self._ask(index, tries, radius)
         gain, probes = (values[:, count, None] - values[:, :count]).nan_to_num(0, 0, 0), tries[:, :count]
         change = probes - now[:, None]
@@ -146,7 +146,7 @@ class _Search:
         blends = now[:, None] + self._knapsack(index, gain, probes) @ change
         blends = torch.cat([blends, self._along_slope(index, gain, change)], 1)
         self._keep(index, values, tries)
-        waiting = ~self.haul.found[index]
+        waiting = ~self.result.found[index]
         if waiting.any():
             index = index[waiting]
             self._keep(index, *self._ask(index, blends[waiting], self.radius[index]))
@@ -164,10 +164,7 @@ class _Search:
         low, high = moves.low[index, None], moves.high[index, None]
         coin = moves.random(len(index), 3, now.shape[2])
         step = (high - low) * torch.exp2(1 - 6 * coin[:, :2]) if now.any() else (high - low).expand(-1, 2, -1)
-        if self.space.norm.name == "linf":
-            step = step * 8
-        elif self.space.norm.name == "l2":
-            step = step / 4
+        step = step * self.space.norm.field_step
         less = torch.where(now != 0, now * (2 * coin[:, 2:] - 1).clamp_min(0), moves.drawn(index, 1))
         ends = torch.cat([now + step[:, :1], now - step[:, 1:]], 1)
         ends = torch.where(moves.unordered, moves.drawn(index, 2), ends)
@@ -182,7 +179,7 @@ class _Search:
         gain = gain.reshape(shape[0], 1, *shape[2:]).float() * torch.exp2(doubt * (3 * random(*shape) - 1.5))
         gain = gain / gain.abs().amax((2, 3), keepdim=True).clamp_min(1e-30)
         gain = gain.masked_fill((random(*shape[:3], 1) < 0.7 * doubt) & (gain > 0), -torch.inf)
-        if self.space.norm.name == "linf":
+        if self.space.norm.separable:
             worth, level = gain.max(3)
         else:
             used = (self.space.lengths(self.delta[index, None]) / self.radius[index]) ** order
@@ -203,8 +200,10 @@ class _Search:
         weighted = change / change.square().sum(2, keepdim=True).clamp_min(1e-30)
         slope = (gain[:, None] @ weighted)[:, 0] / (weighted * change).sum(1).clamp_min(1e-30)
         now, moves = self.delta[index], self.moves
-        ideal = self.space.norm.extreme(slope, self.radius[index], moves.low[index], moves.high[index])
-        return torch.stack([now.lerp(ideal, pace) for pace in PACES], 1)
+        ideal = self.space.norm.linear_maximiser(
+            slope, self.radius[index], moves.low[index], moves.high[index]
+        )
+        return torch.stack([now.lerp(ideal, step_size) for step_size in STEP_SIZES], 1)
 
     def move_on(self, index: Tensor, before: Tensor) -> None:
         """Rows that are far out come nearer, and those that have stopped gaining start afresh."""
@@ -215,11 +214,11 @@ class _Search:
         self.radius[closing] = (self.radius[closing] * CLOSING).clamp_min(eps[closing])
         coin = self.moves.random(len(stuck), 1)
         self.radius[stuck] = eps[stuck] * torch.where(
-            coin < 0.6, FAR * (self.space.norm.name != "linf"), 1
+            coin < 0.6, FAR * (not self.space.norm.separable), 1
         ).clamp_min(1)
         shaken = self.best[stuck] * self.moves.some(stuck, 1, coin.new_tensor(0.5))[:, 0]
         self.delta[stuck] = torch.where(coin < 0.7, self.moves.donated(stuck, 1)[:, 0], shaken)
         if len(both := torch.cat([closing, stuck]).unique()):
             self.value[both], self.stalled[both] = torch.inf, 0
             start = self.delta[both].clamp(self.moves.low[both], self.moves.high[both])
-            self.delta[both] = self.moves.visit(both, start, self.radius[both])[1]
+            self.delta[both] = self.moves.query_point(both, start, self.radius[both])[1]

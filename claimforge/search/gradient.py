@@ -6,18 +6,19 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from claimforge.judge.cases import Cases, rivals
-from claimforge.judge.haul import Haul
+from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
-from claimforge.search.descent import Descent, Pairs, Run
-from claimforge.search.paths import ANY_RIVAL, Path
+from claimforge.judge.result import SearchResult
+from claimforge.search.descent import Descent, DescentOptions, Pairs
+from claimforge.search.gradient_sources import GradientSource
+from claimforge.threat.goal import ANY_RIVAL
 
 
 @dataclass(frozen=True)
 class Round:
     steps: int
     runs: int
-    """Heated runs for each pair: the first from its best point, the others from random ones."""
+    """Annealed runs for each pair: the first from its best point, the others from random ones."""
     least: float
     most: float
     """How many pairs take part, per row still standing."""
@@ -65,73 +66,78 @@ SCHEDULES = {
         ),
     ),
 }
-# A pair stays in while its margin is within this many of the largest gains that the last round made.
-HOPE = 2
+# A pair enters the next round if its margin is below this multiple of the last round's largest gain.
+CUTOFF_IN_GAINS = 2
 SMALL_ROUND = 4
 # A round goes on down the ranking for as long as it breaks this share of the rows that it tries.
 WORTHWHILE = 0.1
 
 
 def ranked_search(
-    judge: Judge, path: Path, rough: Path, cases: Cases, generator: torch.Generator, schedule: Schedule
-) -> Haul:
-    """`rough` is a quicker form of `path`, good enough for the first look at each pair."""
-    haul, eps = Haul.empty(cases), judge.space.budget(cases.x)
-    scores = clean_scores(judge, path, cases)
-    descent, screen = (Descent(judge, p, cases, eps, haul, generator) for p in (path, rough))
+    judge: Judge,
+    gradient: GradientSource,
+    bf16_gradient: GradientSource,
+    cases: Cases,
+    generator: torch.Generator,
+    schedule: Schedule,
+) -> SearchResult:
+    """`bf16_gradient` is a quicker form of `gradient`, good enough for the first look at each pair."""
+    result, eps = SearchResult.empty(cases), judge.space.budget(cases.x)
+    scores = clean_scores(judge, gradient, cases)
+    descent, screen = (Descent(judge, p, cases, eps, result, generator) for p in (gradient, bf16_gradient))
 
-    order = _rival_order(cases, scores, 4 * schedule.classes)
+    order = cases.goal.rivals(scores, cases.anchor, 4 * schedule.classes)
     pairs = Pairs.fresh(cases, torch.arange(len(cases), device=eps.device), order[:, 0])
-    descent.run(pairs, Run(schedule.opening, clean=True))
-    if order.shape[1] > 1 and len(haul.open):
-        more = _within_reach(cases, scores, order, pairs.value, haul, schedule)
-        screen.run(more, Run(schedule.screening, clean=True))
+    descent.run(pairs, DescentOptions(schedule.opening, clean=True))
+    if order.shape[1] > 1 and len(result.open):
+        more = _within_reach(cases, scores, order, pairs.value, result, schedule)
+        screen.run(more, DescentOptions(schedule.screening, clean=True))
         pairs = Pairs(*map(torch.cat, zip(vars(pairs).values(), vars(more).values(), strict=True)))
 
-    hope = math.inf
+    margin_cutoff = math.inf
     for round_ in schedule.rounds:
-        gain = _play(descent, pairs, round_, hope)
-        hope = max(HOPE * gain, 0 if math.isinf(hope) else hope / 2)
-    note_closest(haul, pairs.lowest(len(cases)), cases.margin(scores))
-    return haul
+        gain = _run_round(descent, pairs, round_, margin_cutoff)
+        margin_cutoff = max(CUTOFF_IN_GAINS * gain, 0 if math.isinf(margin_cutoff) else margin_cutoff / 2)
+    note_closest(result, pairs.lowest(len(cases)), cases.margin(scores))
+    return result
 
 
 def _within_reach(
-    cases: Cases, scores: Tensor, order: Tensor, opened: Tensor, haul: Haul, schedule: Schedule
+    cases: Cases, scores: Tensor, order: Tensor, opened: Tensor, result: SearchResult, schedule: Schedule
 ) -> Pairs:
     """The further classes that are worth a look. The next two always are."""
     lead = (scores.gather(1, cases.labels[:, None]) - scores.gather(1, order)).nan_to_num()
     gain = (lead[:, 0] - opened).nan_to_num(0, 0, 0)
-    need = lead[:, 1:] / gain.clamp_min(gain[haul.open].median()).clamp_min(1e-30)[:, None]
+    need = lead[:, 1:] / gain.clamp_min(gain[result.open].median()).clamp_min(1e-30)[:, None]
     need[:, :2] = 0
-    wanted = (need <= schedule.reach) & ~haul.found[:, None]
-    chosen = _lowest(need.ravel(), wanted.ravel(), schedule.classes * len(haul.open))
+    wanted = (need <= schedule.reach) & ~result.found[:, None]
+    chosen = _lowest(need.ravel(), wanted.ravel(), schedule.classes * len(result.open))
     return Pairs.fresh(cases, chosen // need.shape[1], order[:, 1:].ravel()[chosen])
 
 
-def _play(descent: Descent, pairs: Pairs, round_: Round, hope: float) -> float:
+def _run_round(descent: Descent, pairs: Pairs, round_: Round, margin_cutoff: float) -> float:
     """One round on the closest pairs. Returns the largest gain that it made."""
-    haul = descent.haul
-    waiting = ~haul.found[pairs.case]
-    standing = max(len(haul.open), len(haul.found) / 4)
-    hopeful = int((waiting & (pairs.value < hope)).sum())
-    # A small sample still gets its few closest pairs, as long as there is hope for them.
-    count = min(max(hopeful, round_.least * standing), max(round_.most * standing, SMALL_ROUND))
+    result = descent.result
+    waiting = ~result.found[pairs.case]
+    standing = max(len(result.open), len(result.found) / 4)
+    promising = int((waiting & (pairs.value < margin_cutoff)).sum())
+    # A small sample still gets its few closest pairs, if they are below the cutoff.
+    count = min(max(promising, round_.least * standing), max(round_.most * standing, SMALL_ROUND))
     gain = 0.0
     while len(chosen := _lowest(pairs.value, waiting, math.ceil(count))):
         before = pairs.value[chosen]
         _improve(descent, pairs, chosen, round_.steps, round_.runs)
         gain = max(gain, float((before - pairs.value[chosen]).nan_to_num(0, 0, 0).max()))
         waiting[chosen] = False
-        waiting &= ~haul.found[pairs.case]
-        if haul.found[pairs.case[chosen].unique()].float().mean() < WORTHWHILE:
+        waiting &= ~result.found[pairs.case]
+        if result.found[pairs.case[chosen].unique()].float().mean() < WORTHWHILE:
             break
     return gain
 
 
-def even_search(
+def uniform_search(
     judge: Judge,
-    path: Path,
+    gradient: GradientSource,
     cases: Cases,
     eps: Tensor,
     generator: torch.Generator,
@@ -139,46 +145,39 @@ def even_search(
     steps: int,
     classes: int = 0,
     restarts: int = 0,
-    pace: float = 1.0,
+    step_size: float = 1.0,
     start: Tensor | None = None,
-) -> Haul:
+) -> SearchResult:
     """The same effort for every row, whatever its margin.
 
     One run from the clean point (or from `start`) on any rival, one on each of the nearest `classes`,
-    and `restarts` heated runs of each.
+    and `restarts` annealed runs of each.
     """
-    haul, space = Haul.empty(cases), judge.space
-    scores = clean_scores(judge, path, cases)
+    result, space = SearchResult.empty(cases), judge.space
+    scores = clean_scores(judge, gradient, cases)
     everyone = torch.arange(len(cases), device=eps.device)
     order = torch.full_like(everyone, ANY_RIVAL)[:, None]
     if cases.targets is None and scores.shape[1] > 2:
-        order = torch.cat([order, _rival_order(cases, scores, classes)], 1)
+        order = torch.cat([order, cases.goal.rivals(scores, cases.anchor, classes)], 1)
     pairs = Pairs.fresh(cases, everyone.repeat(order.shape[1]), order.T.reshape(-1))
     if start is not None:
-        delta = space.norm.project(space.offset(cases.x, start), eps, *space.room(cases.x))
+        delta = space.norm.project(space.offset(cases.x, start), eps, *space.box_slack(cases.x))
         pairs.delta = delta[pairs.case]
-    descent = Descent(judge, path, cases, eps, haul, generator)
-    descent.run(pairs, Run(steps, clean=start is None, pace=pace))
-    chosen = (~haul.found[pairs.case]).nonzero()[:, 0]
+    descent = Descent(judge, gradient, cases, eps, result, generator)
+    descent.run(pairs, DescentOptions(steps, clean=start is None, step_size=step_size))
+    chosen = (~result.found[pairs.case]).nonzero()[:, 0]
     if restarts and len(chosen):
         _improve(descent, pairs, chosen, steps, restarts)
-    note_closest(haul, pairs.lowest(len(cases)), cases.margin(scores))
-    return haul
+    note_closest(result, pairs.lowest(len(cases)), cases.margin(scores))
+    return result
 
 
-def clean_scores(judge: Judge, path: Path, cases: Cases) -> Tensor:
-    return torch.cat([path.scores(part) for part in cases.x.split(judge.served.batch_size)])
+def clean_scores(judge: Judge, gradient: GradientSource, cases: Cases) -> Tensor:
+    return torch.cat([gradient.scores(part) for part in cases.x.split(judge.served.batch_size)])
 
 
-def note_closest(haul: Haul, lowest: Tensor, clean: Tensor) -> None:
-    haul.closest = (lowest / clean.clamp_min(1e-30)).float().nan_to_num(1.0).clamp(-1, 1)
-
-
-def _rival_order(cases: Cases, scores: Tensor, count: int) -> Tensor:
-    if cases.targets is not None:
-        return torch.full_like(cases.targets, ANY_RIVAL)[:, None]
-    known = scores.nan_to_num()  # a class with a score of -inf must still rank above the label itself
-    return rivals(known, cases.labels).topk(min(count, scores.shape[1] - 1), dim=1).indices
+def note_closest(result: SearchResult, lowest: Tensor, clean: Tensor) -> None:
+    result.closest = (lowest / clean.clamp_min(1e-30)).float().nan_to_num(1.0).clamp(-1, 1)
 
 
 def _lowest(values: Tensor, among: Tensor, count: int) -> Tensor:
@@ -187,16 +186,18 @@ def _lowest(values: Tensor, among: Tensor, count: int) -> Tensor:
 
 
 def _improve(descent: Descent, pairs: Pairs, chosen: Tensor, steps: int, runs: int) -> None:
-    """Gives the chosen pairs some heated runs, and keeps whatever beats their best."""
+    """Gives the chosen pairs some annealed runs, and keeps whatever beats their best."""
     space, device = descent.space, chosen.device
     for part in torch.arange(runs * len(chosen), device=device).split(4 * descent.judge.served.batch_size):
         origin = chosen[part % len(chosen)]
         trial, afresh = pairs[origin], part >= len(chosen)
         trial.value.fill_(torch.inf)
         x, eps = descent.cases.x[trial.case[afresh]], descent.eps[trial.case[afresh]]
-        trial.delta[afresh] = space.norm.extreme(space.norm.noise(x, descent.generator), eps, *space.room(x))
-        descent.run(trial, Run(steps, heated=True, pace=0.8, octaves=min(math.log2(runs), 3.5)))
+        trial.delta[afresh] = space.random_corner(x, eps, descent.generator)
+        descent.run(
+            trial, DescentOptions(steps, annealed=True, step_size=0.8, octaves=min(math.log2(runs), 3.5))
+        )
         by_pair = Pairs(origin, trial.rival, trial.value, trial.delta)
         winners = by_pair[by_pair.leaders(len(pairs))]
-        winners = winners[(winners.value < pairs.value[winners.case]) | descent.path.noisy]
+        winners = winners[(winners.value < pairs.value[winners.case]) | descent.gradient.noisy]
         pairs.value[winners.case], pairs.delta[winners.case] = winners.value, winners.delta

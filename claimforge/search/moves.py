@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
+from claimforge.judge.result import SearchResult
 from claimforge.threat.space import Space
 
 NEAREST_DONORS = 48
@@ -63,7 +63,7 @@ class Moves:
         least = 1 / self.movable[index].sum(1).clamp_min(1)[:, None, None]
         return least * (most / least).clamp_min(1) ** self.random(len(index), count, 1)
 
-    def visit(self, index: Tensor, deltas: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
+    def query_point(self, index: Tensor, deltas: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
         """The allowed point for each perturbation, within its radius, and the perturbation that it really is."""
         space, x = self.space, self.x[index]
         points = space.nearest(x, deltas, radius).to(self.cases.x.dtype)
@@ -88,14 +88,14 @@ class Chains:
     def each(self, column: Tensor) -> Tensor:
         return column.repeat(self.count, 1)
 
-    def waiting(self, haul: Haul) -> Tensor:
+    def waiting(self, result: SearchResult) -> Tensor:
         """The chains of the cases for which no chain has a counterexample."""
-        return ~haul.found.reshape(self.count, -1).any(0).repeat(self.count)
+        return ~result.found.reshape(self.count, -1).any(0).repeat(self.count)
 
-    def joined(self, haul: Haul) -> Haul:
-        total = Haul.empty(self.originals)
-        for parts in zip(*(field.chunk(self.count) for field in vars(haul).values()), strict=True):
-            total.add(self.index, Haul(*parts))
+    def joined(self, result: SearchResult) -> SearchResult:
+        total = SearchResult.empty(self.originals)
+        for parts in zip(*(field.chunk(self.count) for field in vars(result).values()), strict=True):
+            total.add(self.index, SearchResult(*parts))
         return total
 
 

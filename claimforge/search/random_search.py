@@ -6,38 +6,40 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
 from claimforge.judge.judge import Judge
+from claimforge.judge.result import SearchResult
 from claimforge.search.gradient import note_closest
-from claimforge.search.paths import Path
+from claimforge.search.gradient_sources import GradientSource
 
 MOST_PROPOSALS = 8
 
 
-def noise_search(judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator, draws: int) -> Haul:
+def noise_search(
+    judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator, draws: int
+) -> SearchResult:
     """Random points at the bound: the baseline that any real attack must beat."""
-    haul, space = Haul.empty(cases), judge.space
+    result, space = SearchResult.empty(cases), judge.space
     for _ in range(draws):
-        index = haul.open
+        index = result.open
         x = cases.x[index]
-        delta = space.norm.extreme(space.norm.noise(x, generator), eps[index], *space.room(x))
-        judge.submit(haul, cases, index, space.move(x, delta), eps[index])
-        haul.queries[index] += 1
-    return haul
+        delta = space.random_corner(x, eps[index], generator)
+        judge.submit(result, cases, index, space.move(x, delta), eps[index])
+        result.queries[index] += 1
+    return result
 
 
 def square_search(
-    judge: Judge, scorer: Path, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
-) -> Haul:
+    judge: Judge, scorer: GradientSource, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
+) -> SearchResult:
     """Changes one window at a time and keeps what lowers the margin (after Andriushchenko et al. 2020)."""
-    haul, space = Haul.empty(cases), judge.space
+    result, space = SearchResult.empty(cases), judge.space
     windows = _Windows(space.shape, generator)
     clean = cases.margin(scorer.scores(cases.x))
-    low, high = space.room(cases.x)
+    low, high = space.box_slack(cases.x)
     delta, value = torch.zeros_like(cases.x), torch.full_like(clean, torch.inf)
     # Proposals side by side save calls, but one after another they need fewer queries.
     spent, most = 0, MOST_PROPOSALS if judge.served.max_queries is None else 1
-    while spent < queries and len(live := haul.open):
+    while spent < queries and len(live := result.open):
         # Few rows leave room in the batch for several proposals each, of which the best is taken.
         width = min(max(judge.served.batch_size // len(live), 1), most, 1 + queries // 40)
         index = live.repeat(width)
@@ -47,19 +49,19 @@ def square_search(
             windows.change(part, budget, share, space.norm.order)
         proposal = space.norm.shrink(proposal.clamp_(low[index], high[index]), eps[index])
         tried = cases[index]
-        margins = tried.margin(scorer.scores(space.visit(tried.x, proposal, eps[index])))
+        margins = tried.margin(scorer.scores(space.query_point(tried.x, proposal, eps[index])))
         best, which = margins.reshape(width, -1).min(0)
         kept = (best <= value[live]).nonzero()[:, 0]  # ties move too, or a flat stretch is never crossed
         news = live[(best <= 0) & (best < value[live])]
         value[live[kept]], delta[live[kept]] = best[kept], proposal[which[kept] * len(live) + kept]
-        haul.queries[live] += width
+        result.queries[live] += width
         spent += width
         if not scorer.noisy:
-            judge.submit(haul, cases, news, space.move(cases.x[news], delta[news]), eps[news])
+            judge.submit(result, cases, news, space.move(cases.x[news], delta[news]), eps[news])
     if scorer.noisy:
-        judge.submit(haul, cases, haul.open, space.move(cases.x, delta)[haul.open], eps[haul.open])
-    note_closest(haul, value, clean)
-    return haul
+        judge.submit(result, cases, result.open, space.move(cases.x, delta)[result.open], eps[result.open])
+    note_closest(result, value, clean)
+    return result
 
 
 class _Windows:

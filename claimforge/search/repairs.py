@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from claimforge.subjects.pipelines import attach
-from claimforge.subjects.served import Served
+from claimforge.adapters.pipelines import attach
+from claimforge.adapters.served import ServedModel
 
 STEPS = {"round", "floor", "ceil", "trunc", "fix", "sign", "sgn", "heaviside", "bucketize"}
 CASTS = {"to", "type", "type_as", "long", "int", "short", "char", "byte", "bool", "float", "double", "half"}
@@ -182,7 +182,7 @@ class StraightThrough(TorchFunctionMode):
 class Repaired:
     """A tracer with the straight-through backward pass, which returns the logits behind any squashing."""
 
-    def __init__(self, served: Served, *, comparisons: bool = False, bypass: bool = False) -> None:
+    def __init__(self, served: ServedModel, *, comparisons: bool = False, bypass: bool = False) -> None:
         self.served, self.comparisons, self.bypass = served, comparisons, bypass
         self.obstacles: set[str] = set()
         self._logits_at: int | None = None
@@ -213,7 +213,7 @@ class Repaired:
         batch, mode = self.served.prepare(points), StraightThrough(self.comparisons)
         module = self.served.pipeline.module
         with _bypassed(module if self.bypass else None, batch), mode:
-            output = self.served.pipeline.trace(batch)
+            output = self.served.call(batch, traced=True)
         return self.served.read(output).to(points.device), mode
 
 

@@ -38,11 +38,11 @@ def fit_surrogate(
     space, served = judge.space, judge.served
     index = torch.arange(len(cases), device=eps.device).repeat(nearby)[:MOST_NEARBY]
     x = cases.x[index]
-    around = space.norm.extreme(space.norm.noise(x, generator), 2 * eps[index], *space.room(x))
+    around = space.random_corner(x, 2 * eps[index], generator)
     others = pool.x[torch.randint(len(pool), (len(x),), generator=generator, device=x.device)]
     toward = space.offset(x, others) * torch.empty_like(x[:, :1]).uniform_(-0.3, 0.6, generator=generator)
-    delta = (around + toward).clamp_(*space.room(x))
-    points = torch.cat([pool.x, cases.x, space.visit(x, delta, space.norm.measure(delta)[:, None])])
+    delta = (around + toward).clamp_(*space.box_slack(x))
+    points = torch.cat([pool.x, cases.x, space.query_point(x, delta, space.norm.measure(delta)[:, None])])
     answers = served.reader.logits(served.scores(points)).nan_to_num(0, 0, 0)
     if space.threat.access == "labels":
         answers = torch.zeros_like(answers).scatter_(1, answers.argmax(1, keepdim=True), 1.0)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from claimforge.judge.cases import Cases
-from claimforge.judge.haul import Haul
-from claimforge.judge.judge import Judge, predictions
+from claimforge.judge.judge import Judge
+from claimforge.judge.result import SearchResult
 from claimforge.search.moves import Chains, Moves, lowest, spread
 
 WIDTH = 24
@@ -15,25 +15,26 @@ PATIENCE = 7
 
 def trimming_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
-) -> Haul:
+) -> SearchResult:
     chains = Chains(cases, queries // CHAIN)
     cases, eps, queries = chains.cases, chains.each(eps), queries // chains.count
-    haul, space = Haul.empty(cases), judge.space
+    result, space = SearchResult.empty(cases), judge.space
     moves = Moves(space, donors, cases, eps, generator)
     delta, length = torch.zeros_like(moves.x), torch.full_like(moves.eps[:, 0], torch.inf)
-    best, nearest, stalled = delta.clone(), length.clone(), torch.zeros_like(haul.queries)
+    best, nearest, stalled = delta.clone(), length.clone(), torch.zeros_like(result.queries)
     width = min(WIDTH, max(2, queries // 8))
     for spent in range(0, queries - width + 1, width):
-        if not len(live := chains.waiting(haul).nonzero()[:, 0]):
+        if not len(live := chains.waiting(result).nonzero()[:, 0]):
             break
         lost = length[live].isinf()
         tries, radius = _variants(moves, live, delta[live], length[live], width)
         tries[lost], radius[lost] = _starts(moves, live[lost], width)
         rows, flat = spread(live, tries)
-        points, flat = moves.visit(rows, flat, radius.reshape(-1, 1))
+        points, flat = moves.query_point(rows, flat, radius.reshape(-1, 1))
         first, kind = moves.distinct(rows, flat)
-        reached = cases.goals(rows).reached(predictions(judge.served.scores(points[first]))[kind])
-        haul.queries += torch.bincount(rows[first], minlength=len(cases))
+        goals = cases.goals(rows)
+        reached = goals.reached(goals.answers(judge.served.scores(points[first])[kind]))
+        result.queries += torch.bincount(rows[first], minlength=len(cases))
         lengths = space.lengths(flat).masked_fill(~reached, torch.inf)
         shortest, found = lowest(lengths.reshape(len(live), -1), flat.reshape(tries.shape))
         stalled[live] = (stalled[live] + 1) * (shortest > 0.98 * length[live])
@@ -41,7 +42,7 @@ def trimming_search(
         delta[live[kept]], length[live[kept]] = found[kept], shortest[kept]
         close = live[shortest <= moves.eps[live, 0] * (1 + 1e-6)]
         judge.submit(
-            haul, cases, close, space.move(moves.x[close], delta[close]).to(cases.x.dtype), eps[close]
+            result, cases, close, space.move(moves.x[close], delta[close]).to(cases.x.dtype), eps[close]
         )
         best, nearest = torch.where((length < nearest)[:, None], delta, best), torch.minimum(length, nearest)
         # A start that stays far from eps is given up sooner than one that is nearly there.
@@ -50,8 +51,8 @@ def trimming_search(
         length[again], stalled[again] = torch.inf, 0
         if spent < 0.75 * queries <= spent + width:  # the last quarter goes to the best start
             delta, length, stalled = best.clone(), nearest.clone(), stalled * 0 - queries
-    haul.closest = (1 - moves.eps[:, 0] / nearest).clamp(0, 1).float()
-    return chains.joined(haul)
+    result.closest = (1 - moves.eps[:, 0] / nearest).clamp(0, 1).float()
+    return chains.joined(result)
 
 
 def _starts(moves: Moves, index: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -85,7 +86,7 @@ def _variants(
     other = torch.where(
         random(rows, width, 1) < 0.5, moves.donated(index, width), moves.drawn(index, width, 2)
     )
-    if moves.space.norm.name == "linf":
+    if moves.space.norm.separable:
         other = other * 4
     else:
         other = now + (other - now) * torch.exp2(-3 * random(rows, width, 1) ** 2) ** ~moves.unordered

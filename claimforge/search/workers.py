@@ -5,19 +5,19 @@ from contextlib import ExitStack
 
 import numpy as np
 
+from claimforge.adapters.served import ServedModel
 from claimforge.errors import InputError
 from claimforge.judge.cases import Cases
-from claimforge.search.arsenal import Arsenal, Job
-from claimforge.subjects.served import Served
+from claimforge.search.searcher import Job, Searcher
 
 Arrays = dict[str, np.ndarray]
 
 
-def search_cohort(arsenal: Arsenal, job: Job, cases: Cases) -> Arrays:
-    """The haul and its cost. The cost is charged by whoever enters the haul, in this run or a resumed one."""
-    served = arsenal.judge.served
+def search_cohort(searcher: Searcher, job: Job, cases: Cases) -> Arrays:
+    """The result and its cost. The cost is charged by whoever enters the result, in this run or a resumed one."""
+    served = searcher.judge.served
     forward, gradient = served.forward_passes, served.gradient_passes
-    arrays = arsenal.run(job, cases).arrays()
+    arrays = searcher.run(job, cases).arrays()
     cost = [served.forward_passes - forward, served.gradient_passes - gradient, served.batch_size]
     served.forward_passes, served.gradient_passes = forward, gradient
     return arrays | {"cost": np.array(cost)}
@@ -27,14 +27,14 @@ class Workers:
     """This process alone."""
 
     def run(
-        self, arsenal: Arsenal, job: Job, cohorts: Iterable[tuple[str, Cases]]
+        self, searcher: Searcher, job: Job, cohorts: Iterable[tuple[str, Cases]]
     ) -> Iterator[tuple[str, Arrays]]:
         """Yields each cohort's result under its key, in any order."""
         for key, cases in cohorts:
-            yield key, search_cohort(arsenal, job, cases)
+            yield key, search_cohort(searcher, job, cases)
 
 
-def choose_workers(stack: ExitStack, served: Served, scheduler: str | None, gpus: int) -> Workers:
+def choose_workers(stack: ExitStack, served: ServedModel, scheduler: str | None, gpus: int) -> Workers:
     """`gpus` is how many local ones to spread the search over. Whatever is started ends with `stack`."""
     if scheduler is None and (gpus < 2 or served.pipeline.device.type != "cuda"):
         return Workers()

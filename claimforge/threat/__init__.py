@@ -1,5 +1,1 @@
-"""What the attacker is allowed to do: a norm, a budget and a domain."""
-
-from claimforge.threat.declared import Threat
-
-__all__ = ["Threat"]
+"""What the attacker may do, and what counts as success: a norm, a bound, a domain and a goal."""

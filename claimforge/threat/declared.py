@@ -9,13 +9,8 @@ import numpy as np
 
 from claimforge.errors import InputError
 from claimforge.evidence.schema import Access, Feature, NormName
-from claimforge.records.rules import Rules
-
-_SPELLINGS: dict[str, NormName] = {
-    **dict.fromkeys(("inf", "infinity", "infty", "∞", "max"), "linf"),
-    **dict.fromkeys(("2", "2.0", "euclidean"), "l2"),
-    **dict.fromkeys(("1", "1.0"), "l1"),
-}
+from claimforge.threat.norms import NORMS
+from claimforge.threat.tabular.rules import Rules
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -77,9 +72,10 @@ def norm_name(norm: object) -> NormName:
     text = "".join(c for c in str(norm).lower() if c not in " _-\\{}$")
     for prefix in ("ell", "l", "ℓ", "np."):
         text = text.removeprefix(prefix)
-    if text not in _SPELLINGS:
-        raise InputError(f"unknown norm {norm!r}: use 'linf', 'l2' or 'l1'")
-    return _SPELLINGS[text]
+    for known in NORMS.values():
+        if text in known.spellings:
+            return known.name
+    raise InputError(f"unknown norm {norm!r}: use {', '.join(map(repr, NORMS))}")
 
 
 def positive(name: str, value: Any) -> float:
@@ -95,7 +91,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def _features(source: Any) -> tuple[Feature, ...]:
-    from claimforge.threat.features import read_features  # loads pandas
+    from claimforge.threat.tabular.features import read_features  # loads pandas
 
     return read_features(source)
 

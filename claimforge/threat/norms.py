@@ -1,27 +1,53 @@
-"""The three norms. Each works on rows of shape (batch, features), with a budget of shape (batch, 1).
+"""The norms. Every decision that depends on one is made by its class here.
 
-`low <= 0 <= high` is the room that the domain leaves around each clean row. Nothing here waits for the
-device, so all of it may run inside a search step.
+Each works on rows of shape (batch, features), with a budget of shape (batch, 1). `low <= 0 <= high` is how
+far the domain lets each value move. Nothing here waits for the device, so all of it may run inside a search
+step. Only methods of tensors and arrays are used, so that this module loads without torch or NumPy.
 """
 
+from __future__ import annotations
+
+import math
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor
+if TYPE_CHECKING:
+    from numpy import ndarray
+    from torch import Generator, Tensor
 
-from claimforge.evidence.schema import NormName
+    from claimforge.evidence.schema import NormName
 
 TINY = 1e-30
 
 
 class Norm(ABC):
     name: NormName
+    label: str
+    meaning: str
+    """For a lay reader."""
+    spellings: tuple[str, ...]
+    """What users write after "L"."""
     order: float
-    heat: float
-    """The noise that best shakes a search loose, as a share of a typical moved coordinate (measured)."""
+    separable = False
+    """Each value has the whole budget to itself."""
+    noise_scale: float
+    """The noise that helps a search most, as a share of a typical moved value (measured)."""
+    least_used: float
+    """The share of eps that a sound attack reaches on some row. The box takes a part of L2 and L1 steps."""
+    field_step = 1.0
+    """How far the search of tables probes a field, as a multiple of its usual step."""
 
     def measure(self, delta: Tensor) -> Tensor:
-        return torch.linalg.vector_norm(delta, self.order, dim=1)
+        """Along the last axis."""
+        return delta.norm(self.order, dim=-1)
+
+    def total(self, sizes: ndarray) -> ndarray:
+        """`measure` for an array of absolute changes."""
+        return sizes.max(-1) if self.separable else self.cost(sizes).sum(-1) ** (1 / self.order)
+
+    def cost(self, sizes: ndarray) -> ndarray:
+        """What each absolute change uses of the budget, on a scale where the uses add up."""
+        return sizes if self.separable else sizes**self.order
 
     def shrink(self, delta: Tensor, eps: Tensor) -> Tensor:
         """A point of the ball with no coordinate larger than in `delta`."""
@@ -35,24 +61,28 @@ class Norm(ABC):
         """The Euclidean projection onto the part of the ball that lies in the box."""
 
     @abstractmethod
-    def extreme(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def linear_maximiser(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         """The allowed perturbation that goes furthest along `direction`: the optimum for a linear model."""
 
     @abstractmethod
     def step(
-        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, step_size: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
-        """One allowed move along `direction`, with the room already cut to eps. A `pace` of 1 can cross the ball."""
+        """One allowed move along `direction`, with `low` and `high` cut to eps. A step of 1 can cross the ball."""
 
     @abstractmethod
-    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
+    def noise(self, like: Tensor, generator: Generator) -> Tensor:
         """A random direction of norm 1."""
 
 
 class Linf(Norm):
-    name = "linf"
-    order = torch.inf
-    heat = 0.25
+    name, label, meaning = "linf", "L∞", "the largest change to any one value"
+    spellings = ("inf", "infinity", "infty", "∞", "max")
+    separable = True
+    least_used = 0.95
+    field_step = 8
+    order = math.inf
+    noise_scale = 0.25
 
     def shrink(self, delta: Tensor, eps: Tensor) -> Tensor:
         return delta.clamp(-eps, eps)
@@ -60,37 +90,40 @@ class Linf(Norm):
     def project(self, delta: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         return delta.clamp_min(-eps).clamp_max_(eps).clamp_(low, high)
 
-    def extreme(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def linear_maximiser(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         return direction.sign().mul_(eps).clamp_(low, high)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, step_size: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
-        return torch.addcmul(delta, direction.sign(), 1.5 * pace * eps).clamp_(low, high)
+        return delta.addcmul(direction.sign(), 1.5 * step_size * eps).clamp_(low, high)
 
-    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
-        return torch.empty_like(like).uniform_(-1, 1, generator=generator).sign_()
+    def noise(self, like: Tensor, generator: Generator) -> Tensor:
+        return like.new_empty(like.shape).uniform_(-1, 1, generator=generator).sign_()
 
 
 class L2(Norm):
-    name = "l2"
+    name, label, meaning = "l2", "L2", "the straight-line length of the whole change"
+    spellings = ("2", "2.0", "euclidean")
+    least_used = 0.7
+    field_step = 0.25
     order = 2
-    heat = 0.6
+    noise_scale = 0.6
     passes = 8
 
     def project(self, delta: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         return self._stretch(delta, eps, low, high, 1.0)
 
-    def extreme(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def linear_maximiser(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         return self._stretch(self.unit(direction) * eps, eps, low, high, 1e6)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, step_size: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
         # With no length spent pushing against the box, clamping and shrinking does as well as projecting.
-        free = torch.addcmul(delta, direction, eps).clamp_(low, high).sub_(delta)
-        length = 2 * pace * eps / self.measure(free)[:, None].clamp_min(TINY)
-        return self.shrink(torch.addcmul(delta, free, length).clamp_(low, high), eps)
+        free = delta.addcmul(direction, eps).clamp_(low, high).sub_(delta)
+        length = 2 * step_size * eps / self.measure(free)[:, None].clamp_min(TINY)
+        return self.shrink(delta.addcmul(free, length).clamp_(low, high), eps)
 
     def _stretch(self, delta: Tensor, eps: Tensor, low: Tensor, high: Tensor, most: float) -> Tensor:
         """clamp(t * delta) for the largest t <= most that stays in the ball.
@@ -99,51 +132,52 @@ class L2(Norm):
         root from below: every iterate is allowed, and it is exact once the clamped set stops growing.
         """
         squares = delta.square()
-        room = torch.where(delta > 0, high, low).square_()
+        room = high.where(delta > 0, low).square_()
         t2 = (eps.square() / squares.sum(1, keepdim=True).clamp_min(TINY)).clamp_max(most**2)
         for _ in range(self.passes):
             scaled = squares * t2
-            used = torch.minimum(scaled, room).sum(1, keepdim=True)
+            used = scaled.minimum(room).sum(1, keepdim=True)
             slope = (squares * (scaled < room)).sum(1, keepdim=True)
             t2 = (t2 + (eps.square() - used).clamp_min(0) / slope.clamp_min(TINY)).clamp_max(most**2)
         return (delta * t2.sqrt()).clamp_(low, high)
 
-    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
-        return self.unit(torch.empty_like(like).normal_(generator=generator))
+    def noise(self, like: Tensor, generator: Generator) -> Tensor:
+        return self.unit(like.new_empty(like.shape).normal_(generator=generator))
 
 
 class L1(Norm):
-    name = "l1"
+    name, label, meaning = "l1", "L1", "the sum of all the changes"
+    spellings = ("1", "1.0")
+    least_used = 0.5
     order = 1
-    heat = 0.35
+    noise_scale = 0.35
     halvings = 20
 
     def project(self, delta: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
-        # Each size becomes clamp(size - level, 0, room), at the one level that spends eps (Croce and Hein
-        # 2021).
-        size, room = delta.abs(), torch.where(delta > 0, high, -low)
-        below, width = torch.zeros_like(eps), size.amax(1, keepdim=True)
+        # Each size becomes clamp(size - level, 0, room), at the level that spends eps (Croce and Hein 2021).
+        size, room = delta.abs(), high.where(delta > 0, -low)
+        below, width = eps.new_zeros(eps.shape), size.amax(1, keepdim=True)
         for _ in range(self.halvings):
             width = width / 2
             spent = (size - (below + width)).clamp_min_(0).clamp_max_(room).sum(1, keepdim=True)
-            below = torch.where(spent > eps, below + width, below)
+            below = (below + width).where(spent > eps, below)
         return self.shrink((size - below).clamp_min_(0).clamp_max_(room).copysign_(delta), eps)
 
-    def extreme(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def linear_maximiser(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         order = direction.abs().argsort(dim=1, descending=True)
-        room = (torch.where(direction > 0, high, -low).clamp_max(eps) * (direction != 0)).gather(1, order)
+        room = (high.where(direction > 0, -low).clamp_max(eps) * (direction != 0)).gather(1, order)
         spent = (eps - (room.cumsum(1) - room)).clamp_min_(0).clamp_max_(room)
-        return torch.empty_like(direction).scatter_(1, order, spent).copysign_(direction)
+        return direction.new_empty(direction.shape).scatter_(1, order, spent).copysign_(direction)
 
     def step(
-        self, delta: Tensor, direction: Tensor, pace: Tensor, eps: Tensor, low: Tensor, high: Tensor
+        self, delta: Tensor, direction: Tensor, step_size: Tensor, eps: Tensor, low: Tensor, high: Tensor
     ) -> Tensor:
         # Frank-Wolfe: toward the best corner, which keeps the perturbation sparse.
-        return delta.lerp(self.extreme(direction, eps, low, high), pace)
+        return delta.lerp(self.linear_maximiser(direction, eps, low, high), step_size)
 
-    def noise(self, like: Tensor, generator: torch.Generator) -> Tensor:
+    def noise(self, like: Tensor, generator: Generator) -> Tensor:
         # The cube makes the direction sparse, as the corners of this ball are.
-        return self.unit(torch.empty_like(like).normal_(generator=generator).pow_(3))
+        return self.unit(like.new_empty(like.shape).normal_(generator=generator).pow_(3))
 
 
 NORMS: dict[NormName, Norm] = {norm.name: norm for norm in (Linf(), L2(), L1())}

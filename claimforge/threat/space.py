@@ -48,8 +48,7 @@ class Space:
             torch.tensor(np.broadcast_to(end, shape).reshape(1, -1), dtype=dtype, device=device)
             for end in self._box
         )
-        # Grid values are rounded to the data's precision, so a whole number of steps can measure just over
-        # eps.
+        # Grid values are rounded to the data's precision, so whole steps can measure just over eps.
         self.limit = self.eps * (1 + 1e-4) if self.grid else self.eps
         self.rounding = torch.finfo(torch.float32).eps
 
@@ -75,14 +74,23 @@ class Space:
         eps = torch.as_tensor(self.eps if eps is None else eps, dtype=origin.dtype, device=origin.device)
         return eps.reshape(-1, 1).expand(len(origin), 1)
 
-    def room(self, origin: Tensor) -> tuple[Tensor, Tensor]:
+    def box_slack(self, origin: Tensor) -> tuple[Tensor, Tensor]:
         """How far each coordinate may move down and up."""
         return (self.low - origin).clamp_max_(0), (self.high - origin).clamp_min_(0)
 
     def reach(self, origin: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
-        """The room, cut to what the budget lets one coordinate use."""
-        low, high = self.room(origin)
+        """The box's slack, cut to what the budget lets one coordinate use."""
+        low, high = self.box_slack(origin)
         return low.clamp_min_(-eps), high.clamp_max_(eps)
+
+    @property
+    def even_share(self) -> float:
+        """The share of eps that each value gets in dense noise. L1 is taken as L2, or the noise would vanish."""
+        return self.size ** (-1 / max(self.norm.order, 2))
+
+    def random_corner(self, origin: Tensor, eps: Tensor, generator: torch.Generator) -> Tensor:
+        """A random perturbation that uses the whole budget."""
+        return self.norm.linear_maximiser(self.norm.noise(origin, generator), eps, *self.box_slack(origin))
 
     def fields(self) -> tuple[Tensor, Tensor]:
         """For each column, the field that it belongs to (-1 for none), and whether its values have no order."""
@@ -91,11 +99,11 @@ class Space:
 
     def lengths(self, deltas: Tensor) -> Tensor:
         """The distance that each perturbation, along the last axis, amounts to."""
-        return torch.linalg.vector_norm(deltas, self.norm.order, dim=-1)
+        return self.norm.measure(deltas)
 
     def nearest(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
-        """Like `visit`, for a `delta` that may lie anywhere."""
-        return self.visit(origin, self.norm.shrink(delta.clamp(*self.room(origin)), eps), eps)
+        """Like `query_point`, for a `delta` that may lie anywhere."""
+        return self.query_point(origin, self.norm.shrink(delta.clamp(*self.box_slack(origin)), eps), eps)
 
     def relaxed(self) -> "Space | None":
         """A wider space, where rules may leave no counterexample in this one at any budget."""
@@ -112,10 +120,10 @@ class Space:
     def move(self, origin: Tensor, delta: Tensor) -> Tensor:
         return origin + delta
 
-    def visit(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
+    def query_point(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
         """The point at which a search should ask the model about `delta`, which lies in the ball and the box."""
         points = self.move(origin, delta)
-        return self.settle(origin, points, eps.double()) if self.grid else points
+        return self.project(origin, points, eps.double()) if self.grid else points
 
     def slope(self, gradient: Tensor) -> Tensor:
         """A gradient with respect to points, as one with respect to `delta`."""
@@ -138,6 +146,17 @@ class Space:
         seen = 2 * self.offset(data.amin(0, keepdim=True), data.amax(0, keepdim=True)).to(span)
         fallback = seen.max().clamp_min(4 * self.eps)
         return max(float(self.norm.measure(torch.where(span.isfinite(), span, fallback))), self.eps)
+
+    def to_bytes(self, points: Tensor) -> Tensor | None:
+        """The points as an 8-bit image file would hold them; None where the domain has no ends."""
+        low, width = self.low.to(points.device), (self.high - self.low).to(points.device)
+        if not (self.threat.bounds and width.isfinite().all() and (width > 0).all()):
+            return None
+        return low + ((points - low) / width * 255).round() * width / 255
+
+    def in_bytes(self, points: Tensor) -> bool:
+        rounded = self.to_bytes(points)
+        return rounded is not None and bool((rounded - points).abs().max() <= 1e-6 * points.abs().max())
 
     def outside(self, points: Tensor) -> dict[str, Tensor]:
         """Which rows lie outside the domain by more than rounding, for each reason."""
@@ -163,15 +182,14 @@ class Space:
         allowed = self.eps * (1 + max(OVERSHOOT, 2 * rounding)) + slack
         return self.forbidden(origin, points) | {OVER_BUDGET: self.distance(origin, points) > allowed}
 
-    def settle(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
+    def project(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
         """The points, moved as little as needed to be strictly allowed at `eps` (a float64 column)."""
         base = origin.double()
         delta = self.offset(base, points.clamp(self.low, self.high).double())
         if self.grid:
             return self._on_grid(base, delta, eps).to(origin.dtype).clamp(self.low, self.high)
-        # A sum of many terms needs a hair of room for its own rounding; a maximum is exact, so eps itself
-        # counts.
-        exact = (self.norm.measure(delta)[:, None] <= eps) | (self.norm.name == "linf")
+        # A sum of many terms is kept just under eps, to allow for its rounding. A maximum is exact.
+        exact = (self.norm.measure(delta)[:, None] <= eps) | self.norm.separable
         delta = self.norm.shrink(delta, torch.where(exact, eps, eps * (1 - 1e-9)))
         rounded = self.move(base, delta).to(origin.dtype)
         outward = self.offset(base, rounded.double()).abs() > delta.abs()
@@ -191,7 +209,7 @@ class Space:
         reachable = (
             whole + 1 <= torch.where(delta > 0, self.high - base, base - self.low) / self.grid + GRID_SLACK
         )
-        if self.norm.name == "linf":
+        if self.norm.separable:
             raised = reachable & (remainder >= 0.5) & (whole + 1 <= budget)
         else:
             power, wanted = self.norm.order, reachable & (remainder > GRID_SLACK)

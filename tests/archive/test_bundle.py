@@ -98,9 +98,9 @@ def test_a_transposed_array_is_not_scrambled():
 
 def test_a_newer_format_is_refused_by_name(folder):
     with forged_evidence(folder) as evidence:
-        evidence.update(format=2, novelty=True)
+        evidence.update(format=99, novelty=True)
     for opener in (cf.load, cf.verify):
-        with pytest.raises(cf.InputError, match=r"format 2.*upgrade"):
+        with pytest.raises(cf.InputError, match=r"format 99.*upgrade"):
             opener(folder)
 
 

@@ -10,15 +10,14 @@ import pytest
 from archive.tampering import forged_tensors, said
 
 import claimforge as cf
-from claimforge.evidence.schema import FORMAT
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODEL = f"{Path(__file__).with_name('subject.py')}:model"
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*.zip")), ids=lambda path: path.stem)
 def archive(request):
-    return FIXTURES / f"format-{request.param}.zip"
+    return request.param
 
 
 def test_it_opens_and_says_what_it_said(archive, tmp_path):

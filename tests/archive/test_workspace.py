@@ -14,7 +14,7 @@ from claimforge.evidence.bundle import write_bundle
 from claimforge.evidence.workspace import Workspace
 
 OLD, NEW = make_bundle("overturned", rows=5), make_bundle(rows=6, store_inputs=False)
-WORK = {"points": np.arange(6.0).reshape(2, 3).T, "file": np.array(["é"]), "n": np.array(3)}
+WORK = {"points": np.arange(6.0).reshape(2, 3).T, "found": np.array([True]), "n": np.array(3)}
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 

@@ -6,8 +6,8 @@ import pytest
 import torch
 from click.testing import CliRunner
 
-from claimforge import findings
 from claimforge.cli.main import main
+from claimforge.diagnosis import catalogue
 from claimforge.evidence.schema import Kind
 from claimforge.gallery import scoring
 from claimforge.gallery.base import digits_base
@@ -69,6 +69,6 @@ def test_the_findings_page_is_current():
 
 
 def test_consequences_follow_from_known_findings():
-    for entry in findings.CATALOGUE.values():
-        assert set(entry.follows) <= findings.CATALOGUE.keys() - {entry.code}
-        assert not any(entry.code in findings.CATALOGUE[cause].follows for cause in entry.follows)
+    for entry in catalogue.CATALOGUE.values():
+        assert set(entry.follows) <= catalogue.CATALOGUE.keys() - {entry.code}
+        assert not any(entry.code in catalogue.CATALOGUE[cause].follows for cause in entry.follows)

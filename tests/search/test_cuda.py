@@ -5,11 +5,12 @@ from linear import linear_problem, worst_margin
 from torch import nn
 
 import claimforge as cf
+from claimforge.adapters.pipelines import adapt
+from claimforge.adapters.sample import read_sample
+from claimforge.adapters.served import ServedModel
 from claimforge.search.accelerate import CAPTURE_AFTER, Captured
-from claimforge.search.paths import ANY_RIVAL, Aim, Path
-from claimforge.subjects.pipelines import adapt
-from claimforge.subjects.sample import read_sample
-from claimforge.subjects.served import Served
+from claimforge.search.gradient_sources import GradientSource, Objective
+from claimforge.threat.goal import ANY_RIVAL, Goal
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
@@ -33,12 +34,12 @@ def test_capture_gives_the_eager_gradient_or_falls_back(device, waits):
     model, x, y = linear_problem(50)
     model = nn.Sequential(Waits(), model) if waits else model
     sample = read_sample(x, y)
-    served = Served(adapt(model.to(device), sample.form), sample)
-    eager, x, y = Path(served.trace), x.to(device), y.to(device)
-    captured, aim = Captured(eager, served), Aim(y, torch.full_like(y, ANY_RIVAL), 1)
+    served = ServedModel(adapt(model.to(device), sample.form), sample)
+    eager, x, y = GradientSource(served.trace), x.to(device), y.to(device)
+    captured, objective = Captured(eager, served), Objective(Goal(), y, torch.full_like(y, ANY_RIVAL))
     for shift in range(CAPTURE_AFTER + 2):
         points = x.roll(shift, 0)
-        torch.testing.assert_close(captured(points, aim, points), eager(points, aim, points))
+        torch.testing.assert_close(captured(points, objective, points), eager(points, objective, points))
     assert any(captured.graphs.values()) == (device == "cuda" and not waits)
     assert served.gradient_passes == 2 * 50 * (CAPTURE_AFTER + 2)
 

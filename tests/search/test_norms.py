@@ -29,7 +29,7 @@ def allowed(norm, delta, x, eps):
 @draws
 def test_extreme_is_the_linear_optimum(name, seed, size, eps):
     x, v, budget = problem(seed, size, eps)
-    delta = NORMS[name].extreme(v, budget, -x, 1 - x)
+    delta = NORMS[name].linear_maximiser(v, budget, -x, 1 - x)
     assert allowed(NORMS[name], delta, x, eps)
     np.testing.assert_allclose((delta * v).sum(1), best_gain(v.numpy(), x.numpy(), name, eps), 1e-4, 1e-9)
 
@@ -60,7 +60,7 @@ def test_settled_points_are_within_eps_to_the_last_bit(name, seed, size, eps):
     x, v, budget = problem(seed, size, eps)
     x = (x * 50_000).float()
     space = Space(cf.Threat(name, eps, (0, 50_000)), (size,), torch.float32, torch.device("cpu"))
-    assert (space.distance(x, space.settle(x, x + 3 * v.float(), budget)) <= eps).all()
+    assert (space.distance(x, space.project(x, x + 3 * v.float(), budget)) <= eps).all()
 
 
 @pytest.mark.parametrize(

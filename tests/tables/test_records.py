@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import claimforge as cf
-from claimforge.records.repair import Repair
-from claimforge.records.rules import FROZEN, NOT_WHOLE, OUTSIDE_LIMITS, WRONG_WAY, Rules
-from claimforge.threat.features import read_features
+from claimforge.threat.norms import NORMS
+from claimforge.threat.tabular.features import read_features
+from claimforge.threat.tabular.repair import Repair
+from claimforge.threat.tabular.rules import FROZEN, NOT_WHOLE, OUTSIDE_LIMITS, WRONG_WAY, Rules
 
 TABLE = pd.DataFrame(
     [
@@ -91,8 +92,9 @@ def test_each_fault_has_its_reason(column, value, reason):
     st.sampled_from([np.float32, np.float64]),
 )
 def test_any_proposal_becomes_a_valid_record_and_stays_one(seed, order, eps, dtype):
+    (norm,) = (norm for norm in NORMS.values() if norm.order == order)
     rules = Rules(FEATURES, RULES)
-    repair, origin, budget = Repair(rules, order, dtype), ROW.repeat(50, 0), np.full((50, 1), eps)
+    repair, origin, budget = Repair(rules, norm, dtype), ROW.repeat(50, 0), np.full((50, 1), eps)
     wanted = origin + np.random.default_rng(seed).normal(size=origin.shape) * rules.scale
     points = repair(origin, wanted, budget)
     a, b, total, rank, red, blue, job, ratio = points.T

@@ -1,0 +1,104 @@
+"""Listens to the torch modules that some code calls, to learn what it really attacked."""
+
+import math
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+
+from claimforge.errors import one_line
+
+KEPT_AT_EACH_END = 3
+
+
+@dataclass(frozen=True)
+class Call:
+    """One outermost call on the whole batch."""
+
+    inputs: Tensor
+    scores: Tensor
+    with_gradient: bool
+    first_layer: nn.Module | None
+    """The first layer with weights, which sees the inputs after all preprocessing."""
+    layer_inputs: Tensor | None
+
+
+@dataclass
+class CallLog:
+    calls: list[Call] = field(default_factory=list)
+    """The first and the last few."""
+    count: int = 0
+    """Of calls on any number of rows."""
+    dead: list[Tensor] = field(default_factory=list)
+    """For the first few backward passes: the rows whose input gradient was zero or not finite."""
+    training: set[nn.Module] = field(default_factory=set)
+    """The modules that ran in training mode."""
+    error: str | None = None
+    """What the last call raised."""
+
+
+class _Recorder:
+    def __init__(self, shape: tuple[int, ...], classes: int, hooks: ExitStack) -> None:
+        self.shape, self.classes, self.hooks = shape, classes, hooks
+        self.log, self.depth = CallLog(), 0
+        self.inputs: Tensor | None = None
+        self.first: tuple[nn.Module, Tensor] | tuple[None, None] = None, None
+
+    def enter(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        self.depth += 1
+        if module.training:
+            self.log.training.add(module)
+        batch = inputs[0] if inputs and isinstance(inputs[0], Tensor) else None
+        fits = batch is not None and math.prod(batch.shape[1:]) == math.prod(self.shape[1:])
+        if self.depth == 1:
+            self.inputs, self.first = _copy(batch) if batch is not None and fits else None, (None, None)
+            if batch is not None and fits and batch.requires_grad and not self._has_enough_gradients():
+                self.hooks.enter_context(batch.register_hook(self._backward))
+        if batch is not None and fits and self.first[0] is None and list(module.parameters(recurse=False)):
+            self.first = module, _copy(batch)
+
+    def leave(self, _: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        self.depth -= 1
+        if self.depth or self.inputs is None:
+            return
+        log, error = self.log, sys.exception() if output is None else None
+        log.count, log.error = log.count + 1, one_line(error) if error else None
+        if (scores := self._scores(output)) is not None and len(self.inputs) == self.shape[0]:
+            log.calls.append(Call(self.inputs, scores, inputs[0].requires_grad, *self.first))
+            del log.calls[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]
+
+    def _scores(self, output: Any) -> Tensor | None:
+        if isinstance(output, Mapping):
+            output = list(output.values())
+        # ART's wrapper lists every layer, with the scores last.
+        for part in reversed(output) if isinstance(output, list | tuple) else [output]:
+            if isinstance(part, Tensor) and part.shape == (self.shape[0], self.classes):
+                return _copy(part)
+        return None
+
+    def _has_enough_gradients(self) -> bool:
+        return sum(map(len, self.log.dead)) >= KEPT_AT_EACH_END * self.shape[0]
+
+    def _backward(self, gradient: Tensor | None) -> None:
+        if gradient is not None and not self._has_enough_gradients():
+            rows = gradient.detach().flatten(1).cpu()
+            self.log.dead.append(~rows.any(1) | ~rows.isfinite().all(1))
+
+
+def _copy(batch: Tensor) -> Tensor:
+    return batch.detach().to("cpu", torch.float64, copy=True).flatten(1)
+
+
+@contextmanager
+def record_calls(shape: tuple[int, ...], classes: int) -> Iterator[CallLog]:
+    """Hears the outermost module calls whose inputs have the size of this batch's rows."""
+    with ExitStack() as hooks:
+        recorder = _Recorder(shape, classes, hooks)
+        hooks.enter_context(register_module_forward_pre_hook(recorder.enter))
+        hooks.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
+        yield recorder.log

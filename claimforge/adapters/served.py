@@ -1,0 +1,219 @@
+"""The model as served: the only authority on what a point is classified as."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from claimforge.adapters.normaliser import Normaliser
+from claimforge.adapters.outputs import fit_reader
+from claimforge.adapters.pipelines import Pipeline
+from claimforge.adapters.sample import Sample
+from claimforge.adapters.state import seeded
+from claimforge.errors import InputError, one_line
+from claimforge.evidence.schema import ModelRecord, ThreatRecord
+
+CALIBRATION_ROWS = 128
+LARGE_INPUT = 50_000  # values; checks use fewer rows of such inputs
+T = TypeVar("T")
+log = logging.getLogger("claimforge")
+
+
+class OutOfQueries(Exception):
+    """The next call would pass `max_queries`."""
+
+
+class ModelError(Exception):
+    """The user's model raised the exception that is this one's cause. Any other exception is claimforge's own."""
+
+
+class Traits(NamedTuple):
+    """How the model behaves from call to call. Preflight measures them once."""
+
+    randomized: bool = False
+    batch_dependent: bool = False
+    """Each row is then judged in a batch of its own."""
+    jitter: float = 0.0
+    """How far scores were seen to move with the batch around them."""
+    seconds_per_pass: float = 0.0
+
+
+class ServedModel:
+    """Scores flat points in batches, and counts every row that it sends."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        sample: Sample,
+        normaliser: Normaliser | None = None,
+        max_queries: int | None = None,
+    ) -> None:
+        self.pipeline, self.normaliser = pipeline, normaliser
+        self.max_queries = max_queries or pipeline.max_queries
+        self.shape = sample.form.shape
+        self.large_inputs = sample.x.shape[1] >= LARGE_INPUT
+        self.batch_size = min(len(sample.x), 16 if self.large_inputs else CALIBRATION_ROWS)
+        self.traits = Traits()
+        self.forward_passes = self.gradient_passes = 0
+        self.reserved = self.unplanned = 0
+        """Under a cap: queries that later work needs, and further ones that it is meant to have."""
+        self.weights_digest = pipeline.weights_digest()
+        self.within_memory(lambda count: self._calibrate(sample, count))
+        self.batch_size = 32
+
+    def _calibrate(self, sample: Sample, count: int) -> None:
+        rows = torch.linspace(0, len(sample.x) - 1, count).long()
+        try:
+            with torch.no_grad(), seeded("calibration"):
+                output = self.call(self.prepare(sample.x[rows]))
+        except OutOfQueries:
+            raise InputError(
+                f"max_queries is too small even to read the model's output on {count} rows"
+            ) from None
+        except ModelError as error:
+            if out_of_memory(error) and count > 1:
+                raise
+            layout = ""
+            if len(self.shape) == 3 and self.shape[-1] in (1, 3, 4) and self.shape[0] > 4:
+                layout = (
+                    "; the data looks channels-last, and torch models usually take (channels, height, width)"
+                )
+            raise InputError(
+                f"the model cannot take inputs of shape {self.shape} ({error}){layout}"
+            ) from error
+        self.reader = fit_reader(output, sample.y[rows.numpy()], self.pipeline.class_names)
+        picked = self.reader.pick(output)
+        self.first_scores = self.reader.scores(picked).cpu().numpy()
+        kinds = [d for d in (picked.dtype, self.pipeline.dtype) if d is not None and d.is_floating_point]
+        self.rounding = max(torch.finfo(kind).eps for kind in [*kinds, torch.float64])
+        """The precision that the model computes in."""
+
+    @property
+    def classes(self) -> int:
+        return self.reader.classes
+
+    @property
+    def queries_left(self) -> float:
+        if self.max_queries is None:
+            return np.inf
+        spent = self.forward_passes + self.pipeline.uncounted()
+        return self.max_queries // self.pipeline.calls - spent - self.reserved
+
+    @property
+    def allowance(self) -> float:
+        """What searches may still plan to spend."""
+        return max(self.queries_left - self.unplanned, 0)
+
+    def account(self, cost: np.ndarray) -> None:
+        """Takes on the passes of work done elsewhere or earlier, and the batch size that it ended with."""
+        forward, gradient, batch_size = cost.tolist()
+        self.forward_passes += forward
+        self.gradient_passes += gradient
+        self.batch_size = min(self.batch_size, batch_size)
+
+    def prepare(self, points: Tensor) -> Tensor:
+        """The batch that the pipeline takes. Every call to it passes through here, and is counted."""
+        if len(points) > self.queries_left:
+            raise OutOfQueries(f"max_queries ({self.max_queries:,}) leaves no more for this check")
+        self.forward_passes += len(points)
+        self.gradient_passes += len(points) * points.requires_grad
+        batch = points.reshape(-1, *self.shape)
+        return batch if self.normaliser is None else self.normaliser(batch)
+
+    @torch.no_grad()
+    def scores(self, points: Tensor, batch_size: int | None = None) -> Tensor:
+        """One draw of (rows, classes) from the untouched pipeline."""
+        if not len(points):
+            return points.new_zeros(0, self.classes)
+        most = batch_size or (1 if self.traits.batch_dependent else self.batch_size)
+        parts = self.within_memory(
+            lambda size: [self.reader.pick(self.call(self.prepare(part))) for part in points.split(size)],
+            most,
+        )
+        return self.reader.scores(torch.cat(parts)).to(points.device)
+
+    def within_memory(self, work: Callable[[int], T], most: int | None = None) -> T:
+        """Calls `work` with a batch size, which is halved for good whenever memory runs out."""
+        while True:
+            size = min(most or self.batch_size, self.batch_size)
+            try:
+                return work(size)
+            except (ModelError, RuntimeError) as error:
+                if size == 1 or not out_of_memory(error):
+                    raise
+                self.batch_size = size // 2
+
+    def call(self, batch: Tensor, traced: bool = False) -> Any:
+        with model_errors():
+            return self.pipeline.trace(batch) if traced else self.pipeline(batch)
+
+    def traced_scores(self, batch: Tensor) -> Tensor:
+        return self.read(self.call(batch, traced=True))
+
+    def trace(self, points: Tensor, channels_last: bool = False) -> Tensor:
+        """Logits that may carry a gradient. For proposals only."""
+        batch = self.prepare(points)
+        if channels_last:
+            batch = batch.contiguous(memory_format=torch.channels_last)
+        return self.reader.logits(self.traced_scores(batch)).to(points.device)
+
+    def read(self, output: Any) -> Tensor:
+        return self.reader.scores(self.reader.pick(output))
+
+    def record(self, name: str | None, threat: ThreatRecord) -> ModelRecord:
+        domain = threat.model_dump(include={"low", "high", "grid"})
+        weights = self.weights_digest
+        mean, std = (
+            (None, None)
+            if self.normaliser is None
+            else (self.normaliser.mean.ravel().tolist(), self.normaliser.std.ravel().tolist())
+        )
+        wrapper = repr((mean, std, domain, self.reader.form, self.reader.key))
+        return ModelRecord(
+            name=name or self.pipeline.name,
+            kind=self.pipeline.kind,
+            sha256=weights or hashlib.sha256(self.first_scores.argmax(1).data).hexdigest(),
+            fingerprint_of="weights" if weights else "answers",
+            wrapper_sha256=hashlib.sha256(wrapper.encode()).hexdigest(),
+            classes=self.classes,
+            class_names=None if self.reader.names is None else [str(name) for name in self.reader.names],
+            output=self.reader.form,
+            dtype=str(self.pipeline.dtype or "unknown").removeprefix("torch."),
+            mean=mean,
+            std=std,
+            normalization_shape=None if self.normaliser is None else list(self.normaliser.mean.shape),
+            takes=self.pipeline.form.takes,
+            output_key=self.reader.key,
+            batch_dependent=self.traits.batch_dependent,
+            randomized=self.traits.randomized,
+        )
+
+
+@contextmanager
+def model_errors() -> Iterator[None]:
+    """Around the user's forward or backward pass, and nothing else."""
+    try:
+        yield
+    except (InputError, OutOfQueries):  # raised for an endpoint
+        raise
+    except Exception as error:
+        raise ModelError(one_line(error)) from error
+
+
+@contextmanager
+def attempt(shortcut: str, refusals: tuple[type[Exception], ...] = (ModelError,)) -> Iterator[None]:
+    """Skips the rest of the block if the model cannot take a shortcut or a repair."""
+    try:
+        yield
+    except refusals:
+        log.debug("the model does not work with %s", shortcut, exc_info=True)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    cause = error.__cause__ if isinstance(error, ModelError) else error
+    return isinstance(cause, torch.OutOfMemoryError) or "can't allocate memory" in str(cause)

@@ -1,0 +1,60 @@
+"""Puts a user's model on a device and in eval mode, for as long as an audit lasts."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from claimforge.adapters.normaliser import Normaliser
+from claimforge.adapters.pipelines import TorchPipeline, adapt
+from claimforge.adapters.sample import Sample
+from claimforge.adapters.served import ServedModel, Traits
+from claimforge.adapters.state import Snapshot
+from claimforge.errors import InputError, one_line
+
+
+def serve(
+    stack: ExitStack,
+    model: Any,
+    sample: Sample,
+    normaliser: Normaliser | None,
+    device: str | torch.device | None,
+    randomized: bool = False,
+    max_queries: int | None = None,
+) -> tuple[ServedModel, Snapshot]:
+    """The model as served, and the snapshot to which the user's modules return when `stack` closes."""
+    given = adapt(model, sample.form)
+    stack.enter_context(given.capped(max_queries, len(sample.x)))
+    as_given = Snapshot(given.modules())
+    stack.callback(as_given.restore)
+
+    def on(place: torch.device | None) -> ServedModel:
+        pipeline = adapt(model, sample.form)
+        pipeline.move(place or pipeline.device)
+        if not randomized:
+            pipeline.to_eval_mode()
+        served = ServedModel(pipeline, sample, normaliser, max_queries)
+        served.traits = Traits(randomized)
+        as_given.restore_buffers()
+        return served
+
+    if device is not None:
+        return on(_checked(device)), as_given
+    if torch.cuda.is_available() and isinstance(given, TorchPipeline) and given.device.type == "cpu":
+        try:
+            return on(_checked("cuda")), as_given
+        except (InputError, RuntimeError, TypeError):  # it holds CPU tensors of its own, or cannot be copied
+            pass
+    return on(None), as_given
+
+
+def choose_device(served: ServedModel, device: str | torch.device | None) -> torch.device:
+    """Where the search keeps its tensors: beside the model."""
+    return served.pipeline.device if device is None or not served.pipeline.traceable else _checked(device)
+
+
+def _checked(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise InputError(f"device {str(device)!r} cannot be used here ({one_line(error)})") from None

@@ -1,0 +1,28 @@
+"""One file for each rung. Each defines `run` with the `rung` decorator."""
+
+from importlib import import_module
+
+from claimforge.ladder.rung import Rung
+
+# In the order in which they run. A rung can use the measurements of those above it.
+_MODULES = (
+    "preflight",
+    "clean_accuracy",
+    "attack_setup",
+    "attack_run",
+    "contract",
+    "perturbations",
+    "gradients",
+    "forced_success",
+    "search",
+    "effort",
+    "without_gradients",
+    "budget_curve",
+    "controls",
+    "recheck",
+    "gap",
+    "missed_rows",
+    "attack_calls",
+    "recount",
+)
+RUNGS: list[Rung] = [import_module(f"{__name__}.{module}").run for module in _MODULES]

@@ -1,0 +1,60 @@
+"""How far the audited evaluation's count is from ours. It asks the model nothing."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from claimforge.judge.ledger import AUDITED
+from claimforge.ladder.context import AuditContext
+from claimforge.ladder.evaluation import Evaluation
+from claimforge.ladder.rung import RungResult, rung
+from claimforge.ladder.rungs.contract import Contract
+from claimforge.search.searcher import SOURCES
+
+ACCESS = ("labels", "scores", "gradients")  # from least to most
+FEWEST_SUCCESSES = 3
+
+
+class Gap(NamedTuple):
+    unclaimed: Tensor
+    """The missed rows on which the attack does not even claim a success."""
+    missed: int
+    """Rows broken by a search of ours that sees no more than the declared attacker, but not by the attack."""
+    narrow: int
+    """Further rows of a random model on which our points won only a narrow majority."""
+    successes: int
+    """Its valid ones, or as many as a reported number leaves room for."""
+    claims_none: bool
+    rows: int
+
+    @property
+    def size(self) -> int:
+        """A narrow majority goes the other way about half of the time when it is drawn again."""
+        return self.missed + self.narrow // 2
+
+    @property
+    def attack_works(self) -> bool:
+        """However the controls went, it plainly fires on this model."""
+        return self.successes >= max(FEWEST_SUCCESSES, self.size)
+
+
+@rung("gap", "Comparing the counts", check="effort")
+def run(audit: AuditContext, evaluation: Evaluation, contract: Contract | None = None) -> RungResult | None:
+    ledger, total, allowed = (
+        audit.ledger,
+        len(audit.ledger.evaluated),
+        ACCESS.index(audit.space.threat.access),
+    )
+    ours = ledger.by([source for source, (_, access) in SOURCES.items() if ACCESS.index(access) <= allowed])
+    if contract:
+        narrow = ledger.tie & ~ledger.broken & ~contract.valid & audit.served.traits.randomized
+        missed, successes = int((ours & ~contract.valid).sum()), int(contract.valid.sum())
+        unclaimed = ledger.rows[ours & ~contract.claimed]
+        gap = Gap(unclaimed, missed, int(narrow.sum()), successes, not torch.any(contract.claimed), total)
+    elif evaluation.reported is not None:
+        successes = max(len(ledger.correct) - round(evaluation.reported * total), 0)
+        gap = Gap(ledger.rows[ours], int(ours.sum()) - successes, 0, successes, not successes, total)
+    else:
+        return None
+    return RungResult("passed", "", gap, fired={AUDITED: True} if gap.attack_works else {})
