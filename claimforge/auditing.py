@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from claimforge import recording
-from claimforge.adapters.state import exact_arithmetic, seeded
+from claimforge.adapters.arithmetic import exact_arithmetic
+from claimforge.adapters.state import seeded
 from claimforge.arguments import load
 from claimforge.claims.conclude import conclude
 from claimforge.diagnosis.diagnose import diagnose

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from claimforge.adapters.arithmetic import arithmetic, users_arithmetic
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.sample import Sample
 from claimforge.adapters.served import out_of_memory
@@ -42,6 +43,8 @@ class Variation:
     label_shift: int = 0
     model: nn.Module | None = None
     """Another model to attack. It takes what the served pipeline takes."""
+    exact: bool = False
+    """Compute as the judge does, without TF32, so that the scores of the two can be compared."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,8 @@ class Attack(ABC):
         """Attacks `points`, which stand in for `rows`. Raises AttackFailed, whatever went wrong."""
         batch = self.context.to_attack_space(points.cpu())
         try:
-            output = _within(seconds, lambda: self._generate(rows, batch, variation))
+            with arithmetic(None if variation.exact else users_arithmetic()):
+                output = _within(seconds, lambda: self._generate(rows, batch, variation))
         except AttackFailed as failure:
             self.usable &= failure.code != "attack-hangs"
             raise

@@ -5,12 +5,14 @@ import hashlib
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from claimforge.adapters.bridge import Pullback, through
 from claimforge.adapters.estimators import Estimator
 from claimforge.adapters.sample import Form
 from claimforge.adapters.state import Snapshot, modules_near
@@ -151,11 +153,10 @@ class ArtPipeline(Pipeline):
         assert self._inner is not None
         batch = batch.to(self.device, self.dtype)
         for step in self.model.preprocessing_operations:
-            if step.apply_predict and hasattr(step, "forward"):
+            if step.apply_predict and is_art(step, "PreprocessorPyTorch"):
                 batch = step.forward(batch)[0]
             elif step.apply_predict:
-                done = torch.as_tensor(np.ascontiguousarray(step(batch.detach().cpu().numpy())[0])).to(batch)
-                batch = attach(done, batch)
+                batch = through(partial(_preprocessed, step), batch)
         return self._inner(batch)
 
     def modules(self) -> list[nn.Module]:
@@ -184,11 +185,9 @@ class EstimatorPipeline(Pipeline):
         return self.estimator(self.form.batch(batch))
 
 
-def attach(value: Tensor, source: Tensor) -> Tensor:
-    """`value` going forward, `source` going backward."""
-    # Hidden from the gradient repairs, which would undo this detaching.
-    with torch._C.DisableTorchFunction(), torch.enable_grad():
-        return value.detach() + (source - source.detach()).to(value.dtype)
+def _preprocessed(step: Any, batch: np.ndarray) -> tuple[np.ndarray, Pullback]:
+    """Going backward, an ART preprocessor is the identity unless it has an estimate of its own."""
+    return step(batch.copy())[0], partial(step.estimate_gradient, batch)
 
 
 def is_art(thing: Any, base: str) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from claimforge.adapters.arithmetic import exact_arithmetic
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.outputs import fit_reader
 from claimforge.adapters.pipelines import Pipeline
@@ -126,6 +127,7 @@ class ServedModel:
         return batch if self.normaliser is None else self.normaliser(batch)
 
     @torch.no_grad()
+    @exact_arithmetic()
     def scores(self, points: Tensor, batch_size: int | None = None) -> Tensor:
         """One draw of (rows, classes) from the untouched pipeline."""
         if not len(points):

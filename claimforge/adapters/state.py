@@ -95,22 +95,3 @@ def seeded(*key: object) -> Iterator[None]:
         finally:
             random.setstate(python)
             np.random.set_state(numpy)
-
-
-@contextmanager
-def exact_arithmetic() -> Iterator[None]:
-    """No TF32, and the same convolution algorithm on every run."""
-    flags = {
-        (torch.backends.cuda.matmul, "allow_tf32"): False,
-        (torch.backends.cudnn, "allow_tf32"): False,
-        (torch.backends.cudnn, "benchmark"): False,
-        (torch.backends.cudnn, "deterministic"): True,
-    }
-    before = {flag: getattr(*flag) for flag in flags}
-    try:
-        for flag, value in flags.items():
-            setattr(*flag, value)
-        yield
-    finally:
-        for flag, value in before.items():
-            setattr(*flag, value)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from claimforge.adapters.arithmetic import exact_arithmetic
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.sample import FrameForm, read_sample
 from claimforge.adapters.served import CALIBRATION_ROWS, ModelError, OutOfQueries, ServedModel, Traits
 from claimforge.adapters.serving import serve
-from claimforge.adapters.state import exact_arithmetic, seeded
+from claimforge.adapters.state import seeded
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle
 from claimforge.judge.cases import Cases

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from claimforge.adapters.pipelines import Pipeline, attach
+from claimforge.adapters.bridge import attach
+from claimforge.adapters.pipelines import Pipeline
 from claimforge.adapters.sample import Form
 from claimforge.errors import InputError, needs, one_line
 from claimforge.loaders.foreign import Arrays, Foreign, ForeignPipeline

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from claimforge.adapters.pipelines import attach
+from claimforge.adapters.bridge import attach
 from claimforge.adapters.served import ServedModel
 
 STEPS = {"round", "floor", "ceil", "trunc", "fix", "sign", "sgn", "heaviside", "bucketize"}

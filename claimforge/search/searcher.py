@@ -7,8 +7,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from claimforge.adapters.arithmetic import arithmetic, search_arithmetic
 from claimforge.adapters.served import ServedModel, attempt
-from claimforge.adapters.state import derive_seed, exact_arithmetic, seeded
+from claimforge.adapters.state import derive_seed, seeded
 from claimforge.evidence.schema import Access
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge, queries_per_ruling
@@ -109,6 +110,7 @@ class Searcher:
     ) -> None:
         """`pool` holds some clean rows, labelled with the model's own answers."""
         self.judge, self.pool, self.seed, self.schedule = judge, pool, seed, SCHEDULES[effort]
+        self.arithmetic = search_arithmetic(judge.space.device)
         self.obstacles: set[str] = set()
         """What the model does that hides a gradient."""
         self.gradients: dict[str, GradientSource] = {}
@@ -242,7 +244,7 @@ class Searcher:
         judge, key = self.judge, (self.seed, job.key, int(cases.rows[0]), len(cases))
         generator = torch.Generator(cases.x.device).manual_seed(derive_seed(*key))
         eps = judge.space.budget(cases.x, eps)
-        with seeded(*key, "model"), exact_arithmetic():
+        with seeded(*key, "model"), arithmetic(self.arithmetic):
             if job.method == "noise":
                 return noise_search(judge, cases, eps, generator, job.iterations)
             if job.method == "square":

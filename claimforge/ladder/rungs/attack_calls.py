@@ -71,7 +71,7 @@ def run(
         return None
     cases = cases.first(ROWS)
     with record_calls((len(cases), *audit.space.shape), audit.served.classes) as log:
-        returned = evaluation.probe(cases, Variation())
+        returned = evaluation.probe(cases, Variation(exact=True))
     if returned is None or not log.count:
         return None
     parts = {part for module in audit.served.pipeline.modules() for part in module.modules()}

@@ -1,0 +1,49 @@
+"""ART estimators as the served model."""
+
+import numpy as np
+import pytest
+import torch
+from art.defences.preprocessor import FeatureSqueezing, Preprocessor
+from art.estimators.classification import PyTorchClassifier
+from linear import linear_problem, worst_margin
+from torch import nn
+
+import claimforge as cf
+from claimforge.gallery.layers import Apply
+
+THREAT = cf.Threat("linf", 0.04, (0, 1))
+
+
+class Mirrored(Preprocessor):
+    """Pads and mirrors each input, so the identity would not do for its gradient."""
+
+    def __call__(self, x, y=None):
+        return np.hstack([np.zeros_like(x), x[:, ::-1]]), y
+
+    def estimate_gradient(self, x, grad):
+        return grad[:, ::-1][:, : x.shape[1]]
+
+
+def unmirror(x):
+    return x.flip(1)[:, :20]
+
+
+@pytest.mark.parametrize("defence", ["squeezing", "mirrored"])
+def test_a_numpy_defence_keeps_the_gradient(defence):
+    model, x, y = linear_problem(40)
+    step = FeatureSqueezing((0, 1), bit_depth=12) if defence == "squeezing" else Mirrored()
+    # The standardisation that follows the defence is undone inside the network.
+    scale = nn.Linear(20, 20)
+    scale.load_state_dict({"weight": 0.5 * torch.eye(20), "bias": torch.full((20,), 0.25)})
+    inner = nn.Sequential(Apply(torch.Tensor.float if defence == "squeezing" else unmirror), scale, model)
+    served = PyTorchClassifier(
+        inner,
+        nn.CrossEntropyLoss(),
+        (20,),
+        5,
+        preprocessing_defences=[step],
+        preprocessing=(0.25, 0.5),
+    )
+    run = cf.audit(served, x.numpy(), y.numpy(), threat=THREAT, effort="quick")
+    assert run.claim.startswith("Margin PGD") and "finite differences" not in run.claim
+    assert run.result.survivors == (worst_margin(model, x, y, "linf", 0.04) > 0).sum()
