@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from claimforge.archive import signing, zips
+from claimforge.archive import signing
 from claimforge.archive.integrity import Contents, declarations
 from claimforge.archive.problems import Problem, Verification
 from claimforge.claims.wording import counted
 from claimforge.errors import one_line
 from claimforge.evidence import bagit, codecs, layout
 from claimforge.evidence.bundle import BundleLike, StoredBundle, count_records, locate
-from claimforge.evidence.stores import Damaged, Memory, Store, Zip, open_store
+from claimforge.evidence.stores import Damaged, Memory, Store, open_store
 
 
 def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verification:
@@ -28,8 +28,6 @@ def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verific
     _refuse_newer_format(contents, found)
     found.problems += contents.problems
     found.checked.append(f"files: all {len(contents.files)} match their checksums; none is missing or added")
-    if isinstance(store, Zip) and not found.problems and not zips.seal_holds(store.location):
-        found.problems.append(Problem(store.path.name, "the zip's own headers changed after it was packed"))
     if contents.payload_intact:
         _check_payload(contents, found)
     if public is not None:

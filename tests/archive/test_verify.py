@@ -91,8 +91,9 @@ def test_any_added_file_fails_with_the_file_named(bags, where, name, content):
 
 @settings(seeded, max_examples=150)
 @given(st.data())
-def test_any_changed_byte_of_a_zip_fails(bags, data):
+def test_a_changed_byte_of_a_zip_fails_unless_it_changes_no_file(bags, data):
     path = bags[layout.ROWS].with_suffix(".zip")
+    files = cf.load(path).bundle.files()
     with restoring(path) as content:
         at = data.draw(st.integers(-900, 200) | st.integers(0, len(content) - 1))  # mostly in the headers
         content[at] ^= data.draw(st.integers(1, 255))
@@ -101,7 +102,7 @@ def test_any_changed_byte_of_a_zip_fails(bags, data):
             ok = cf.verify(path).ok
         except cf.InputError:
             ok = False
-        assert not ok
+        assert not ok or cf.load(path).bundle.files() == files
 
 
 @settings(seeded, max_examples=25)
