@@ -9,7 +9,8 @@ from claimforge.gallery.scripts import art, art_pgd, estimator
 
 
 def torchattacks_pgd(model):
-    torchattacks = pytest.importorskip("torchattacks")
+    import torchattacks
+
     return lambda x, y, eps: torchattacks.PGD(model, eps=eps, alpha=eps / 4, steps=20)(x, y)
 
 

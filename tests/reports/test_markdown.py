@@ -8,6 +8,7 @@ from claimforge.reports import escaping
 from claimforge.reports.commentary import Commentary
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+PARSER.validateLink = lambda url: True
 PIECES = [
     *"\\`*_[]()<>|~#$&!-+=.:1a \n",
     "```",
@@ -15,6 +16,7 @@ PIECES = [
     "&amp;",
     "![a](http://a)",
     "[a](http://a)",
+    "[a](javascript:a)",
     "1. ",
     "\n\n",
 ]
@@ -39,6 +41,7 @@ def test_escaped_text_reads_back_as_itself(text):
 def test_neither_commentary_nor_code_spans_make_html_or_images(text):
     for written in (Commentary(text).markdown(), escaping.markdown_with_code(text)):
         assert not kinds(written) & {"html_inline", "html_block", "image"}
+        assert 'href="javascript' not in PARSER.render(written)
 
 
 def test_names_make_no_markup(hostile, hostile_text, render):
@@ -52,6 +55,6 @@ def test_commentary_keeps_its_structure():
     source = "# Scope\n\nSee **this** [page](https://example.org).\n\n1. one\n   - `two`\n\n"
     source += "| a | b |\n|---|---|\n| 1 | 2 |"
     assert Commentary(source).markdown() == (
-        "### Scope\n\nSee **this** [page](<https://example.org>).\n\n1. one\n\n   - `two`\n\n"
-        "| a | b |\n| --- | --- |\n| 1 | 2 |"
+        "### Scope\n\nSee **this** [page](https://example.org).\n\n1. one\n   - `two`\n\n"
+        "| a   | b   |\n| --- | --- |\n| 1   | 2   |"
     )
