@@ -97,7 +97,7 @@ class RunOptions(Keys):
     """The run"""
 
     out: Given = key("The bundle's folder; the reports go beside it.", '"runs/audit"')
-    overwrite: bool = key("Replace a bundle and reports that are already there.", "true", False)
+    overwrite: bool = key("Replace an earlier bundle and its unedited reports.", "true", False)
     store_inputs: bool = key("Keep inputs and counterexamples in the bundle (default).", "false", True)
     effort: Annotated[Literal["quick", "standard", "thorough"], Lower] = key(
         "quick, standard (default) or thorough.", '"quick"', "standard"

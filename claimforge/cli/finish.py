@@ -20,20 +20,26 @@ def reports_beside(bundle: Path) -> list[Path]:
 
 
 def require_room(bundle: Path, overwrite: bool) -> None:
-    """Before any work: `--out paper` must not replace paper.pdf."""
-    if overwrite:
+    """Before any work: `--out paper` must not replace paper.pdf, not even with --overwrite."""
+    from claimforge.reports.destination import why_kept
+
+    for report in reports_beside(bundle):
+        if reason := why_kept(report):
+            raise InputError(
+                f"{report} is where a report would go, and {reason}: move it, or choose another --out"
+            )
+    if overwrite or (bundle / layout.PROGRESS[0]).exists():  # the workspace decides whether to resume
         return
     choice = "choose another --out, or replace it with --overwrite"
-    if (bundle / layout.PROGRESS[0]).exists():  # an audit to resume, which the workspace decides
-        return
     if (bundle / layout.DECLARATION).exists():
         raise InputError(f"{bundle} already holds a finished bundle: {choice}")
     for report in filter(Path.exists, reports_beside(bundle)):
-        raise InputError(f"{report} is where a report would go: {choice}")
+        raise InputError(f"{report} is the report of an earlier audit: {choice}")
 
 
 def finish(run: Run) -> None:
     from claimforge.reports import PdfUnavailable
+    from claimforge.reports.destination import Occupied
 
     assert run.path is not None
     click.echo(f"{run}\n\nEvidence: {run.path}")
@@ -42,3 +48,5 @@ def finish(run: Run) -> None:
             click.echo(f"Report:   {run.report(report)}")
         except PdfUnavailable as error:
             click.echo(f"No PDF:   {error}", err=True)
+        except Occupied as error:  # the file appeared while the audit ran
+            click.echo(f"No report: {error}", err=True)

@@ -26,6 +26,7 @@ PATH = click.Path(path_type=Path)
 @click.option(
     "--templates", metavar="DIR", type=PATH, help="Files here replace built-in templates of the same name."
 )
+@click.option("--overwrite", is_flag=True, help="Replace a file that is not an unedited report.")
 def command(bundles: tuple[Path, ...], outs: tuple[Path, ...], **options: Any) -> None:
     """Render a report from evidence alone. Several bundles make one report that compares them.
 
@@ -33,9 +34,10 @@ def command(bundles: tuple[Path, ...], outs: tuple[Path, ...], **options: Any) -
     claimforge report runs/resnet --out audit.pdf --out audit.html
     claimforge report runs/before runs/after --out comparison.pdf
     """
-    from claimforge.reports.write import check_output, report
+    from claimforge.reports.destination import check_output
+    from claimforge.reports.write import report
 
     for out in outs:
-        check_output(out)
+        check_output(out.expanduser(), options["overwrite"])
     for out in outs:
         click.echo(f"Wrote {report(bundles, out, **options)}")

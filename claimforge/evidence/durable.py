@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,11 +28,14 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a name to write to. The file takes the place of `path` only if the block ends well."""
+    path = path.resolve()  # a link stays a link
     draft = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
+        if path.exists():  # a file that was private stays private
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

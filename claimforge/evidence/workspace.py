@@ -130,8 +130,9 @@ class Workspace:
                 f"{self.out} already holds a finished bundle. Render it with `claimforge report`, {_CHOICE}"
             )
         foreign = sorted(names - set(layout.FILES) if finished else names)
-        # A log or a file manager's droppings must not stand between a user and a night's progress.
-        if foreign and not self.resumed:
+        if self.resumed:  # a log must not stand between a user and a night's progress
+            foreign = [name for name in foreign if name in layout.FILES]
+        if foreign:
             raise InputError(
                 f"{self.out} holds files that claimforge did not write, such as {printable(foreign[0])}, "
                 "and they are never replaced; choose a new or empty folder"

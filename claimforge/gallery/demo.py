@@ -1,22 +1,23 @@
 """The demo's two evaluations, and the files that let a reader repeat them by hand."""
 
+import io
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import nn
 
 from claimforge.auditing import audit
 from claimforge.claims.wording import percent
 from claimforge.errors import InputError
+from claimforge.evidence import stamps
 from claimforge.gallery import digits
 from claimforge.run import Run
 from claimforge.threat.declared import Threat
 
 EPS = 0.1
-MARK = "written by `claimforge demo`"
-MODEL_FILE = f'''"""The demo's models and attack, {MARK}."""
+MODEL_FILE = '''"""The demo's models and attack, written by `claimforge demo`."""
 
 from pathlib import Path
 
@@ -34,6 +35,8 @@ DRAFT = """# Input rounding as a defence
 
 We round every pixel to 256 levels before classifying it. Under PGD with L∞ ε = {eps}, accuracy on 200 test
 digits stays at {accuracy}. The attack found no adversarial examples, so the model is robust.
+
+[//]: # ({stamp})
 """
 
 
@@ -52,19 +55,25 @@ def pgd(model: nn.Module) -> Any:
 
 class Demo:
     def __init__(self, out: Path) -> None:
-        source = out / "model.py"
-        ours = source.is_file() and MARK.encode() in source.read_bytes()
-        names = ("model.py", "model.safetensors", "digits.npz", "draft.md", "stands*", "overturned*")
-        if not ours and (taken := [path for name in names for path in out.glob(name)]):
-            raise InputError(
-                f"{taken[0]} is not the demo's and would be replaced; choose another folder with --out"
-            )
-        out.mkdir(parents=True, exist_ok=True)
-        source.write_text(MODEL_FILE, "utf-8")
         self.out, self.model = out, digits.train(EPS)
         self.x, self.y = (part.numpy() for part in digits.held_out_rows())
-        save_file(self.model.state_dict(), out / "model.safetensors")
-        np.savez(out / "digits.npz", x=self.x, y=self.y)
+        np.savez(data := io.BytesIO(), x=self.x, y=self.y)
+        files = {
+            "model.py": MODEL_FILE.encode(),
+            "model.safetensors": stamps.stamped(save(self.model.state_dict(), {"stamp": stamps.BLANK})),
+            "digits.npz": data.getvalue(),
+        }
+        # Without its model.py, a bundle of one of these names is someone else's.
+        others = () if (out / "model.py").exists() else ("stands", "overturned")
+        for name in (*files, "draft.md", *others):
+            if (out / name).exists() and not _replaceable(out / name, files.get(name)):
+                raise InputError(
+                    f"{out / name} is not as the demo writes it, and would be replaced; choose another folder "
+                    "with --out"
+                )
+        out.mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            (out / name).write_bytes(content)
 
     def audit(self, which: Literal["overturned", "stands"]) -> Run:
         rounded = which == "overturned"
@@ -87,5 +96,10 @@ class Demo:
     def draft(self, run: Run) -> Path:
         assert run.audited is not None
         path = self.out / "draft.md"
-        path.write_text(DRAFT.format(eps=EPS, accuracy=percent(run.audited.reported)), "utf-8")
+        text = DRAFT.format(eps=EPS, accuracy=percent(run.audited.reported), stamp=stamps.BLANK)
+        path.write_bytes(stamps.stamped(text.encode()))
         return path
+
+
+def _replaceable(path: Path, new: bytes | None) -> bool:
+    return path.is_file() and ((old := path.read_bytes()) == new or stamps.unedited(old))

@@ -6,6 +6,7 @@ from datetime import datetime
 from types import ModuleType
 
 from claimforge.errors import InputError
+from claimforge.evidence.stamps import BLANK
 
 
 class PdfUnavailable(InputError):
@@ -42,6 +43,19 @@ def to_pdf(html: str, attachments: dict[str, bytes], created: datetime) -> bytes
     ]
     try:
         page = weasyprint.HTML(string=html, url_fetcher=fetcher)
-        return page.write_pdf(pdf_variant="pdf/a-3a", attachments=files)
+        return page.write_pdf(pdf_variant="pdf/a-3a", attachments=files, pdf_identifier=BLANK.encode())
     except weasyprint.urls.FatalURLFetchingError as error:
         raise InputError(f"a report loads nothing from outside; use a data: URL instead ({error})") from None
+
+
+def made_by(content: bytes, creator: str) -> bool:
+    """Whether WeasyPrint wrote it for `creator`, and no other program has saved it since."""
+    import pypdfium2
+
+    try:
+        with pypdfium2.PdfDocument(content) as document:
+            said = document.get_metadata_dict()
+    except pypdfium2.PdfiumError:
+        return False
+    saved_once = content.count(b"%%EOF") == 1 and said["Producer"].startswith("WeasyPrint")
+    return saved_once and said["Creator"] == creator

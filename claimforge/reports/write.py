@@ -12,16 +12,16 @@ from string import ascii_uppercase
 
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
-from claimforge.evidence.durable import replacing
-from claimforge.reports import pdf
+from claimforge.evidence.stamps import BLANK
+from claimforge.reports import destination, pdf
 from claimforge.reports.commentary import Commentary, checked
 from claimforge.reports.engine import render
 from claimforge.reports.options import read_commentary, read_logo
 from claimforge.reports.part import Part
 
-SYNTAXES = {".html": "html", ".htm": "html", ".pdf": "html", ".md": "md", ".markdown": "md", ".tex": "tex"}
 PAPERS = {"a4": "A4", "letter": "letter"}
 TITLE = "Adversarial evaluation audit"
+COMMENTS = {"html": "<!-- {} -->\n", "md": "\n[//]: # ({})\n", "tex": "% {}\n"}
 
 StrPath = str | os.PathLike[str]
 
@@ -38,14 +38,16 @@ def report(
     redact: bool = False,
     paper: str = "a4",
     templates: StrPath | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Write a report of one run or bundle, or a comparison of a list of them. The suffix picks the format.
 
     `commentary` is Markdown: a str is the text, a Path a file. It is linted against the evidence, and an
     error there raises InputError. `redact` leaves out every input. On any failure `path` is left as it was.
+    Without `overwrite`, only a report that nobody has edited is replaced.
     """
-    path = Path(path)
-    suffix = check_output(path)
+    path = Path(path).expanduser()
+    format = destination.check_output(path, overwrite)
     if paper.lower() not in PAPERS:
         raise InputError(f"paper must be a4 or letter, not {paper!r}")
     if templates is not None and not Path(templates).is_dir():
@@ -67,30 +69,19 @@ def report(
         "created": created,
         "version": version("claimforge"),
         "paper": PAPERS[paper.lower()],
-        "pdf": suffix == ".pdf",
+        "pdf": format == "pdf",
     }
-    text = render(SYNTAXES[suffix], context, None if templates is None else Path(templates))
-    if suffix == ".pdf":
+    text = render(
+        "html" if format == "pdf" else format, context, None if templates is None else Path(templates)
+    )
+    if format == "pdf":
         names = [f"evidence-{letter}.json" if letter else "evidence.json" for letter in letters]
         attachments = {name: bundle.evidence_json for name, bundle in zip(names, bundles, strict=True)}
-        _replace(path, pdf.to_pdf(text, attachments, datetime.fromisoformat(created)))
+        content = pdf.to_pdf(text, attachments, datetime.fromisoformat(created))
     else:
-        _replace(path, text.encode())
+        content = (text.removesuffix("\n") + "\n" + COMMENTS[format].format(BLANK)).encode()
+    destination.write(path, content, overwrite)
     return path
-
-
-def check_output(path: Path) -> str:
-    """The suffix of `path`, if a report may be written there."""
-    suffix = path.suffix.lower()
-    if suffix not in SYNTAXES:
-        raise InputError(f"{path}: a report's name must end in .html, .pdf, .md or .tex")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder")
-    if bag := next((folder for folder in path.resolve().parents if (folder / "bagit.txt").is_file()), None):
-        raise InputError(f"{path} is inside the bundle {bag.name}, which would then fail verification")
-    if suffix == ".pdf":
-        pdf.load_weasyprint()
-    return suffix
 
 
 def _open(source: BundleLike) -> Bundle:
@@ -114,9 +105,3 @@ def _commentary(given: StrPath | None, sources: Sequence[BundleLike]) -> Comment
         if text.strip()
         else None
     )
-
-
-def _replace(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        draft.write_bytes(content)

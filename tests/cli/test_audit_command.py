@@ -158,10 +158,31 @@ def test_bad_input_gives_one_line_and_status_2(project, line, flags, message):
     assert not (project / "runs").exists()
 
 
-def test_a_users_file_where_a_report_would_go_is_kept(project):
+@pytest.mark.parametrize("how", ["new", "resumed", "--overwrite"])
+def test_a_users_file_where_a_report_would_go_is_kept(project, how):
     Path("paper.pdf").write_text("mine")
-    assert invoke("audit project/audit.toml --out paper").exit_code == 2
+    if how == "resumed":
+        Path("paper").mkdir()
+        Path("paper/unfinished.sqlite").touch()
+    done = invoke(f"audit project/audit.toml --out paper {how if how.startswith('--') else ''}")
+    assert (done.exit_code, "is not a report" in done.stderr) == (2, True)
     assert Path("paper.pdf").read_text() == "mine"
+
+
+def test_the_demo_replaces_its_own_files_until_they_are_edited(tmp_path):
+    from claimforge.gallery.demo import Demo
+
+    Demo(tmp_path)
+    Demo(tmp_path)
+    for name in ("model.py", "model.safetensors", "digits.npz"):
+        before = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(before + b"# mine")
+        with pytest.raises(cf.InputError, match=name):
+            Demo(tmp_path)
+        (tmp_path / name).write_bytes(before)
+    (tmp_path / "draft.md").write_text("My corrected draft.")
+    with pytest.raises(cf.InputError, match=r"draft\.md"):
+        Demo(tmp_path)
 
 
 @pytest.mark.parametrize("line", ["audit --eps 1", "audit project/audit.toml --norm l7"])

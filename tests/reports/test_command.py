@@ -86,7 +86,7 @@ def test_bad_input_gives_one_line_and_changes_nothing(run, arguments, cause):
     Path("latin.md").write_bytes("é".encode("latin-1"))
     Path("broken").mkdir()
     Path("broken/report.html").write_text("\n{{ nothing }}")
-    done = run("-o", "r.html", *arguments.split())
+    done = run("--overwrite", "-o", "r.html", *arguments.split())
     assert (done.exit_code, done.output.count("\n")) == (2, 1)
     assert cause in done.output
     assert Path("r.html").read_text() == "before"
