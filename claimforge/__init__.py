@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from claimforge.errors import InputError
 
 if TYPE_CHECKING:
+    from claimforge.adapters.detector import WithDetector
     from claimforge.archive import diff, pack
     from claimforge.auditing import audit
     from claimforge.linter import lint
@@ -20,6 +21,7 @@ __all__ = [
     "InputError",
     "Run",
     "Threat",
+    "WithDetector",
     "audit",
     "diff",
     "lint",
@@ -36,6 +38,7 @@ _HOMES = {
     "Endpoint": "loaders",
     "Run": "run",
     "Threat": "threat.declared",
+    "WithDetector": "adapters.detector",
     "audit": "auditing",
     "diff": "archive",
     "lint": "linter",

@@ -32,6 +32,7 @@ from claimforge.options import Options
 from claimforge.search.accelerate import choose_batch_size
 from claimforge.search.workers import choose_workers
 from claimforge.threat.declared import Threat
+from claimforge.threat.goal import ABSTAIN
 from claimforge.threat.space import Space
 from claimforge.threat.tabular.space import TableSpace
 
@@ -52,12 +53,14 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
     work = Workload(len(sample.x), options.randomized, evaluated, pipeline.traceable)
     query_budget.require(options.max_queries or pipeline.max_queries, work, pipeline.calls)
 
+    clip = fitted_space(threat, sample, torch.device("cpu")).clip
     served, as_given = serve(
-        stack, model, sample, normaliser, device, options.randomized, options.max_queries
+        stack, model, sample, normaliser, device, options.randomized, options.max_queries, clip
     )
     space = fitted_space(threat, sample, choose_device(served, device))
-    served.batch_size = options.batch_size or choose_batch_size(served, sample.x[:1].to(space.device))
+    served.batch_size = options.batch_size or choose_batch_size(served, clip(sample.x[:1]).to(space.device))
     labels = class_indices(sample.y, served.reader.names)
+    served.clip, space.reject = space.clip, reject_class(threat, served, labels)
     ledger = Ledger(Judge(served, space), sample.x, labels, target_classes(threat, sample, served))
     evaluation = _evaluation(model, sample, ledger, as_given, options, signature) if evaluated else None
     surrogate, control = (
@@ -132,8 +135,39 @@ def _identity(sample: Sample, ledger: Ledger, options: Options, others: list[Ser
 
 def fitted_space(threat: Threat, sample: Sample, device: torch.device) -> Space:
     if sample.features is None:
-        return Space(threat, sample.form.shape, sample.x.dtype, device)
-    return TableSpace(threat, sample.features, sample.x.dtype, device)
+        space = Space(threat, sample.form.shape, sample.x.dtype, device)
+    else:
+        space = TableSpace(threat, sample.features, sample.x.dtype, device)
+    if (mask := threat.mask) is not None:
+        space.fit_mask(sample.cut(mask) if mask.ndim > len(space.shape) else mask, len(sample.x))
+    return space
+
+
+def reject_class(threat: Threat, served: ServedModel, labels: Tensor) -> int | None:
+    """The column that means "no answer". It is checked against the labels and against `top_k`."""
+    reader, reject, column = served.reader, threat.reject, None
+    if served.pipeline.rejects_with_last_column:
+        column = served.classes - 1
+    elif reject is not False and reject == ABSTAIN and ABSTAIN not in (reader.names or ()):
+        if reader.form not in ("labels", "one probability"):
+            raise InputError(
+                f"reject=-1 is for a model that answers -1. For its last column, give {served.classes - 1}"
+            )
+        column = ABSTAIN
+    elif reject is not None and reject is not False:
+        column = reader.column_of(reject, "reject")
+        if (labels == column).any():
+            raise InputError(
+                f"y holds the reject class {reject!r}, but a rejected row is never correct: drop those rows"
+            )
+    usable = served.classes - (column is not None and column >= 0)
+    if threat.top_k > 1 and reader.form == "labels":
+        raise InputError("top_k needs a score for each class, but the model returns labels")
+    if threat.top_k >= usable:
+        raise InputError(
+            f"the model has {usable} classes to answer with, so with top_k={threat.top_k} it is never wrong"
+        )
+    return column
 
 
 def reported_share(reported: float | str | None) -> float | None:
@@ -172,7 +206,7 @@ def served_beside(
 ) -> ServedModel:
     """A second model, which must answer the same question as the served one."""
     try:
-        other = serve(stack, model, sample, served.normaliser, served.pipeline.device)[0]
+        other = serve(stack, model, sample, served.normaliser, served.pipeline.device, clip=served.clip)[0]
     except InputError as error:
         raise InputError(f"{role}: {error}") from error
     if other.classes != served.classes:

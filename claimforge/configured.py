@@ -1,6 +1,7 @@
 """Runs the audit that a configuration describes. The threat is checked before torch is loaded."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,10 +43,24 @@ def run(config: Config, on_result: Callable[[Run], None]) -> Run:
 
 
 def declared_threat(config: Config) -> Threat:
-    options = config.some("norm", "eps", "bounds", "grid", "access", "features")
+    options = config.some("norm", "eps", "bounds", "grid", "access", "features", "top_k")
     if config.constraints:
         options["constraints"] = [each for given in config.constraints for each in _expressions(given)]
-    return Threat(**options, target=_target(config))
+    if config.mask:
+        from claimforge.loaders.evaluation import attack_arguments
+
+        options |= attack_arguments({"mask": config.mask})
+    return Threat(**options, target=_target(config), reject=_reject(config))
+
+
+def _reject(config: Config) -> Any:
+    """A flag gives text, which may be a class's name, a number or "false"."""
+    reject = config.reject
+    if reject in (config.classes or ()):
+        return (config.classes or []).index(str(reject))
+    if isinstance(reject, str) and re.fullmatch(r"-?\d+|false", reject, re.IGNORECASE):
+        return json.loads(reject.lower())
+    return reject
 
 
 def _target(config: Config) -> Any:

@@ -19,6 +19,11 @@ def one_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
 
 
+def error_name(error: BaseException) -> str:
+    """All that a bundle may hold of someone else's exception, since its text can carry keys, paths and inputs."""
+    return type(error).__name__
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else the first few."""
     names = {name.casefold(): name for name in known}

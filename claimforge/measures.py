@@ -9,6 +9,8 @@ from claimforge.claims.wording import number
 
 MATERIAL_ROWS = 5
 MATERIAL_SHARE = 0.05
+# Chance explains a difference of up to this many standard deviations.
+DEVIATIONS = 2.5
 
 
 class Count(NamedTuple):

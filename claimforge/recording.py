@@ -26,7 +26,7 @@ from claimforge.ladder.context import AuditContext
 from claimforge.ladder.rungs import RUNGS
 from claimforge.ladder.rungs.budget_curve import BudgetCurve
 from claimforge.ladder.rungs.contract import Contract
-from claimforge.ladder.rungs.effort import Effort
+from claimforge.ladder.rungs.effort import Effort, search_curve
 from claimforge.ladder.rungs.forced_success import ForcedSuccess
 from claimforge.ladder.rungs.gradients import Gradients
 from claimforge.ladder.rungs.without_gradients import WithoutGradients
@@ -100,7 +100,7 @@ def observations(
         ],
         sources=_sources(audit, ladder, findings, audited),
         still_climbing=bool(effort and effort.still_climbing),
-        effort_curves=list(effort.curves if effort else ()),
+        effort_curves=[search_curve(audit), *filter(None, [effort.audited_curve])] if effort else [],
         duels=list(gradient_free.comparisons if gradient_free else ()),
         probes=list(gradients.probes if gradients else ()),
         threat=space.record(),
@@ -180,6 +180,8 @@ def tensors(audit: AuditContext, ladder: Ladder) -> Tensors:
             "points": points.numpy().reshape(shape),
         }
     }
+    if (masks := audit.space.masks) is not None:
+        groups["counterexamples"]["mask"] = (masks[rows] if len(masks) > 1 else masks).numpy().reshape(shape)
     if forced := ladder.find(ForcedSuccess):
         groups["forced"] = forced.artefact
     return {

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from claimforge.claims.wording import counted, percent
+from claimforge.claims.wording import counted, percent, too_small
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
 from claimforge.evidence.schema import Audited, Evidence, Finding, Result, Rung, Scope, Verdict
@@ -136,7 +136,8 @@ def load(path: BundleLike) -> Run:
 
 def _facts(evidence: Evidence) -> list[tuple[str, str]]:
     result, audited = evidence.result, evidence.audited
-    facts = [("Verdict", f"{evidence.verdict} ({_MEANINGS[evidence.verdict]})")]
+    meaning = "the sample is too small to say whether the missed rows matter" if too_small(evidence) else None
+    facts = [("Verdict", f"{evidence.verdict} ({meaning or _MEANINGS[evidence.verdict]})")]
     if evidence.claim is not None:
         facts.append(("Claim", evidence.claim))
         if audited and audited.reported is not None:

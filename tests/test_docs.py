@@ -12,7 +12,16 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs").glob("*.md"))
-RUN = ("tutorial-audit", "tutorial-paper", "tutorial-archive", "attacks", "tables", "black-boxes", "cluster")
+RUN = (
+    "tutorial-audit",
+    "tutorial-paper",
+    "tutorial-archive",
+    "attacks",
+    "threats",
+    "tables",
+    "black-boxes",
+    "cluster",
+)
 
 
 def blocks(page):

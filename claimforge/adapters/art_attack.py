@@ -17,6 +17,8 @@ from claimforge.evidence.schema import Measurements
 RESTARTS = ("num_random_init", "nb_random_init", "nb_restarts")
 # These have an `eps` that is a step length, not a budget.
 UNBOUNDED = ("VirtualAdversarialMethod",)
+# These take any `y` for their targets, whatever `targeted` says. Without one, JSMA draws random targets.
+ALWAYS_TARGETED = ("SaliencyMapMethod", "TargetedUniversalPerturbation")
 
 
 class ArtAttack(Attack):
@@ -30,8 +32,12 @@ class ArtAttack(Attack):
         self.kind = kind or ("bounded" if bounded else "minimum-norm")
         self.steps = self.effective("max_iter")
         self.takes_model = is_art(self.estimator, "PyTorchClassifier")
+        self.reads_y_as_target = any(is_art(attack, name) for name in ALWAYS_TARGETED)
+        self.targeted = self.reads_y_as_target or bool(getattr(attack, "targeted", False))
         labels = context.sample.y
-        if self.takes_model and context.targets is None and labels.dtype.kind in "if" and labels.min() < 0:
+        if is_art(attack, ALWAYS_TARGETED[0]) and context.targets is None:
+            self.context = replace(context, kwargs={"y": None} | context.kwargs)
+        elif self.takes_model and context.targets is None and labels.dtype.kind in "if" and labels.min() < 0:
             # We read -1 and +1 as two classes, but ART takes -1 for the last column, and so did the user's run.
             self.context = replace(context, kwargs={"y": labels} | context.kwargs)
 
@@ -77,8 +83,7 @@ class ArtAttack(Attack):
                 }
             )
             _vary(part, variation, estimator)
-        aimed = context.targets is not None and getattr(attack, "targeted", False)
-        labels = context.targets if aimed and context.targets is not None else context.labels
+        labels = context.targets if self.targeted and context.targets is not None else context.labels
         kwargs = {"y": self._shifted(labels[rows], variation).numpy()} | self._kwargs(rows)
         return attack.generate(batch.numpy().copy(), **kwargs)
 

@@ -5,6 +5,7 @@ import inspect
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.sample import Sample
 from claimforge.adapters.served import out_of_memory
 from claimforge.adapters.state import modules_near
-from claimforge.errors import InputError, one_line
+from claimforge.errors import InputError, error_name, one_line
 from claimforge.evidence.schema import Measurements
 from claimforge.threat.declared import as_array
 
@@ -25,9 +26,11 @@ AttackKind = Literal["bounded", "minimum-norm"]
 
 
 class AttackFailed(Exception):
-    def __init__(self, code: str, message: str, out_of_memory: bool = False) -> None:
+    def __init__(self, code: str, message: str, cause: BaseException | None = None) -> None:
         super().__init__(message)
-        self.code, self.out_of_memory = code, out_of_memory
+        self.code, self.out_of_memory = code, cause is not None and out_of_memory(cause)
+        self.detail = "" if cause is None else one_line(cause)
+        """The exception's own text, which may hold secrets: for the log and for diagnosis, never for a bundle."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,8 @@ class Attack(ABC):
     steps: int | None = None
     """Its iterations, where they can be read and varied."""
     takes_model = False
+    overwrites_input = False
+    """It was seen to write to the batch that it was given."""
     usable = True
     """False once it has hung, or has failed as the user ran it."""
 
@@ -208,8 +213,11 @@ class FunctionAttack(Attack):
             y = form.give(context.targets[rows])
         if variation.label_shift:
             y = form.give(self._shifted(context.labels[rows], variation))
-        bound = self._arguments(form.batch(batch), y, context.eps * variation.eps, extra)
-        return self.function(*bound.args, **bound.kwargs)
+        bound = self._arguments(given := form.batch(batch), y, context.eps * variation.eps, extra)
+        output, original = self.function(*bound.args, **bound.kwargs), form.take(form.batch(batch))
+        with suppress(InputError, TypeError, ValueError):  # it left a table in a state that cannot be read
+            self.overwrites_input |= not np.array_equal(form.take(given), original, equal_nan=True)
+        return output
 
     def settings(self) -> Measurements:
         # Text is left out: it may be a path or a credential.
@@ -255,5 +263,5 @@ def _within(seconds: float, work: Callable[[], Any]) -> Any:
     if isinstance(outcome.get("error"), KeyboardInterrupt):
         raise KeyboardInterrupt
     if error := outcome.pop("error", None):
-        raise AttackFailed("attack-crashes", f"The attack raised {one_line(error)}", out_of_memory(error))
+        raise AttackFailed("attack-crashes", f"The attack raised {error_name(error)}.", error)
     return outcome["value"]

@@ -1,8 +1,8 @@
-"""Listens to the torch modules that some code calls, to learn what it really attacked."""
+"""Records the torch modules that some code calls, to learn what it really attacked."""
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,9 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from claimforge.errors import one_line
+from claimforge.errors import error_name
 
 KEPT_AT_EACH_END = 3
+Observer = Callable[[Tensor, Tensor], None]
+"""Is given the inputs and the scores of every call."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,16 @@ class CallLog:
     training: set[nn.Module] = field(default_factory=set)
     """The modules that ran in training mode."""
     error: str | None = None
-    """What the last call raised."""
+    """The type of what the last call raised."""
+    pushes: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    """For the first and the last backward pass on the whole batch: the scores, and the loss's gradient in them."""
 
 
 class _Recorder:
-    def __init__(self, shape: tuple[int, ...], classes: int, hooks: ExitStack) -> None:
-        self.shape, self.classes, self.hooks = shape, classes, hooks
+    def __init__(
+        self, shape: tuple[int, ...], classes: int, hooks: ExitStack, observe: Observer | None
+    ) -> None:
+        self.shape, self.classes, self.hooks, self.observe = shape, classes, hooks, observe
         self.log, self.depth = CallLog(), 0
         self.inputs: Tensor | None = None
         self.first: tuple[nn.Module, Tensor] | tuple[None, None] = None, None
@@ -67,18 +73,31 @@ class _Recorder:
         if self.depth or self.inputs is None:
             return
         log, error = self.log, sys.exception() if output is None else None
-        log.count, log.error = log.count + 1, one_line(error) if error else None
-        if (scores := self._scores(output)) is not None and len(self.inputs) == self.shape[0]:
+        log.count, log.error = log.count + 1, error_name(error) if error else None
+        if (output := self._scores(output, len(self.inputs))) is None:
+            return
+        scores = _copy(output)
+        if self.observe:
+            self.observe(self.inputs, scores)
+        if len(scores) == self.shape[0]:
             log.calls.append(Call(self.inputs, scores, inputs[0].requires_grad, *self.first))
             del log.calls[KEPT_AT_EACH_END:-KEPT_AT_EACH_END]
+            if output.requires_grad:
+                self.hooks.enter_context(
+                    output.register_hook(lambda gradient: self._pushed(scores, gradient))
+                )
 
-    def _scores(self, output: Any) -> Tensor | None:
+    def _pushed(self, scores: Tensor, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            self.log.pushes[1:] = [(scores, _copy(gradient))]
+
+    def _scores(self, output: Any, rows: int) -> Tensor | None:
         if isinstance(output, Mapping):
             output = list(output.values())
         # ART's wrapper lists every layer, with the scores last.
         for part in reversed(output) if isinstance(output, list | tuple) else [output]:
-            if isinstance(part, Tensor) and part.shape == (self.shape[0], self.classes):
-                return _copy(part)
+            if isinstance(part, Tensor) and part.shape == (rows, self.classes):
+                return part
         return None
 
     def _has_enough_gradients(self) -> bool:
@@ -95,10 +114,10 @@ def _copy(batch: Tensor) -> Tensor:
 
 
 @contextmanager
-def record_calls(shape: tuple[int, ...], classes: int) -> Iterator[CallLog]:
-    """Hears the outermost module calls whose inputs have the size of this batch's rows."""
+def record_calls(shape: tuple[int, ...], classes: int, observe: Observer | None = None) -> Iterator[CallLog]:
+    """Records the outermost module calls whose inputs have the size of this batch's rows."""
     with ExitStack() as hooks:
-        recorder = _Recorder(shape, classes, hooks)
+        recorder = _Recorder(shape, classes, hooks, observe)
         hooks.enter_context(register_module_forward_pre_hook(recorder.enter))
         hooks.enter_context(register_module_forward_hook(recorder.leave, always_call=True))
         yield recorder.log

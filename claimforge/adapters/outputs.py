@@ -1,10 +1,14 @@
-"""Reads whatever a model returns as one score per class, by the rule that its users decide with."""
+"""Reads whatever a model returns as one score per class, by the rule that its users decide with.
+
+A row of NaN is no answer. A row of -inf is a rejection, which the model gave as -1.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -12,8 +16,11 @@ from claimforge.adapters.sample import class_indices
 from claimforge.errors import InputError
 from claimforge.evidence.schema import ModelRecord
 from claimforge.threat.declared import as_array
+from claimforge.threat.goal import ABSTAIN
 
 OutputForm = Literal["logits", "probabilities", "one logit", "one probability", "labels"]
+MOST_CLASSES = 1_000_000
+ROUNDING = 1e-3
 
 
 @dataclass
@@ -32,29 +39,60 @@ class Reader:
 
     def pick(self, output: Any) -> Tensor:
         """The chosen part of the output, with one row per input."""
-        picked = _tensor(_parts(output)[self.key], self.names)
+        part = _parts(output)[self.key]
+        if self.form == "labels" and self.names is not None:
+            return _numbered(as_array(part).ravel(), self.names)
         # A model that ends in squeeze() drops the batch axis when it is given one row.
-        return picked.reshape(-1, self.classes) if self.form in ("logits", "probabilities") else picked
+        return _tensor(part).reshape(-1, self.classes if self.form in ("logits", "probabilities") else 1)
 
     def scores(self, picked: Tensor) -> Tensor:
         """The predicted class is the first highest score."""
-        if self.form == "labels":
-            # With -1 and +1 for labels, -1 is the first class.
-            labels = picked[:, 0].long().clamp_min(0)
-            self.classes = max(self.classes, int(labels.max()) + 1)
-            return torch.nn.functional.one_hot(labels, self.classes).float()
         picked = picked if picked.dtype == torch.float64 else picked.float()
         if self.form == "one logit":
             return torch.cat([torch.zeros_like(picked), picked], 1)
         if self.form == "one probability":
-            return torch.cat([1 - picked, picked], 1)
+            return torch.cat([1 - picked, picked], 1).masked_fill(picked == ABSTAIN, -torch.inf)
+        if self.form == "labels":
+            self.classes = max(self.classes, int(picked.nan_to_num(0, 0, 0).max()) + 1)
+            # One-hot for a whole number, and (1 - p, p) for a probability that was 0 or 1 on the clean rows.
+            near = 1 - (picked - torch.arange(self.classes, device=picked.device)).abs()
+            return near.clamp_min(0).masked_fill(picked == ABSTAIN, -torch.inf).float()
         return picked
+
+    def check(self, picked: Tensor) -> None:
+        """Refuses a value that the form, which was read from clean rows, gives no meaning."""
+        if self.form not in ("labels", "one probability"):
+            return
+        fits = picked.isnan() | (picked == ABSTAIN) | ((picked >= -ROUNDING) & (picked <= 1 + ROUNDING))
+        if self.form == "labels":
+            fits |= (picked >= 0) & (picked < MOST_CLASSES) & (picked == picked.round())
+        if not fits.all():
+            raise InputError(
+                "the model's one output column looked like "
+                f"{'class numbers' if self.form == 'labels' else 'a probability'} "
+                f"on the clean rows, but it then returned {float(picked[~fits][0]):g}. Return one column for each "
+                "class, such as (0, z) for a logit z"
+            )
 
     def logits(self, scores: Tensor) -> Tensor:
         """Scores on a scale where equal differences mean about the same everywhere."""
         if self.form in ("probabilities", "one probability"):
             return scores.clamp_min(torch.finfo(scores.dtype).tiny).log()
         return scores
+
+    def column_of(self, answer: Any, what: str) -> int:
+        """The column of a class or a label. A model that returns labels may have one that it has yet to give."""
+        if self.form == "labels" and self.names is not None:
+            column = int(_numbered(np.array([answer], object), self.names))
+        else:
+            column = int(class_indices(np.array([answer]), self.names, what))
+        if self.form == "labels":
+            self.classes = max(self.classes, column + 1)
+        if not 0 <= column < self.classes:
+            raise InputError(
+                f"{what} must be one of the model's classes, 0 to {self.classes - 1}; not {answer!r}"
+            )
+        return column
 
 
 def fit_reader(output: Any, labels: np.ndarray, names: list[Any] | None) -> Reader:
@@ -65,15 +103,15 @@ def fit_reader(output: Any, labels: np.ndarray, names: list[Any] | None) -> Read
         raise InputError(
             f"the model must return scores or a label for each of {len(labels)} inputs, not {found}"
         )
-    if names is None and labels.dtype.kind in "OUS":
-        first = next(iter(parts.values()))
-        if (answers := as_array(first)).size == len(labels) and answers.dtype.kind in "OUSi":
-            names = sorted({*labels.tolist(), *map(str, answers.ravel().tolist())}, key=str)
-    elif names is None and labels.dtype.kind in "if" and set(labels.tolist()) == {-1, 1}:
-        names = [-1, 1]
-    truth = class_indices(labels, names)
-    readers = [_reader(key, _tensor(part, names), truth, names) for key, part in parts.items()]
-    right = [(r.scores(r.pick(output)).argmax(1).cpu() == truth).float().mean() for r in readers]
+    readers = [
+        _reader(key, as_array(part).reshape(len(labels), -1), labels, names) for key, part in parts.items()
+    ]
+    right = [
+        (reader.scores(reader.pick(output)).argmax(1).cpu() == class_indices(labels, reader.names))
+        .float()
+        .mean()
+        for reader in readers
+    ]
     # Of several outputs the first is meant, unless it plainly is not the classifier (features, say).
     return next(reader for reader, share in zip(readers, right, strict=True) if share >= max(right) - 0.2)
 
@@ -93,28 +131,52 @@ def _fits(part: Any, rows: int) -> bool:
     return shape[:1] == (rows,) and sum(n > 1 for n in shape[1:]) <= 1
 
 
-def _tensor(part: Any, names: list[Any] | None) -> Tensor:
-    if not isinstance(part, Tensor):
-        values = as_array(part)
-        single = names is not None and values.size == len(np.atleast_1d(values))
-        named = single and (
-            values.dtype.kind != "f" or (names != [0, 1] and np.isin(values, names or []).all())
-        )
-        if values.dtype.kind in "OUS" and names is not None:
-            names.extend(
-                sorted(set(map(str, values.ravel().tolist())) - set(map(str, names)))
-            )  # a class that the sample lacks
-        part = class_indices(values.ravel(), names, "the model's output") if named else torch.tensor(values)
-    return part.reshape(len(part) if part.ndim else 1, -1)
+def _tensor(part: Any) -> Tensor:
+    if isinstance(part, Tensor):
+        return part
+    values = as_array(part)
+    return torch.tensor(values.astype(np.float64) if values.dtype == object else values)  # None becomes NaN
 
 
-def _reader(key: str | int | None, values: Tensor, truth: Tensor, names: list[Any] | None) -> Reader:
-    finite = values[values.isfinite().all(1)].double()
-    in_unit_range = bool(((finite >= 0) & (finite <= 1)).all())
+def _spelling(label: Any) -> str:
+    """The same for 1, 1.0 and "1"."""
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).removesuffix(".0")
+
+
+def _numbered(answers: np.ndarray, names: list[Any]) -> Tensor:
+    """Labels as class numbers. One that the sample lacks is added to `names`."""
+    numbers = {str(ABSTAIN): ABSTAIN} | {_spelling(name): number for number, name in enumerate(names)}
+    codes, found = pd.factorize(answers)  # the code of a missing answer is -1
+    for answer in sorted(found.tolist(), key=str):
+        if _spelling(answer) not in numbers:
+            numbers[_spelling(answer)] = len(names)
+            names.append(answer)
+    return torch.tensor([*(numbers[_spelling(answer)] for answer in found.tolist()), torch.nan])[codes, None]
+
+
+def _reader(key: str | int | None, values: np.ndarray, labels: np.ndarray, names: list[Any] | None) -> Reader:
+    signed = labels.dtype.kind in "if" and labels.min() < 0
+    if names is None and signed and set(labels.tolist()) <= {-1, 1}:
+        names = [-1, 1]
     if values.shape[1] > 1:
-        sums_to_one = in_unit_range and bool(((finite.sum(1) - 1).abs() < 0.02).all())
+        finite = values[np.isfinite(values).all(1)].astype(np.float64)
+        sums_to_one = ((finite >= 0) & (finite <= 1)).all() and (np.abs(finite.sum(1) - 1) < 0.02).all()
         return Reader(key, "probabilities" if sums_to_one else "logits", values.shape[1], names)
-    whole = bool((finite == finite.round()).all()) and bool((finite >= 0).all())
-    if not values.is_floating_point() or (whole and not in_unit_range and int(truth.max()) > 1):
-        return Reader(key, "labels", max(2, int(truth.max()) + 1, int(values.max()) + 1), names)
-    return Reader(key, "one probability" if in_unit_range else "one logit", 2, names)
+
+    given = [value for value in values.ravel().tolist() if not pd.isna(value)]
+    known = {str(ABSTAIN), *map(_spelling, [*(names or ()), *labels.tolist()])}
+    if not all(
+        isinstance(v, str) or _spelling(v) in known or (v >= 0 and float(v).is_integer()) for v in given
+    ):
+        probability = all(0 <= value <= 1 or value == ABSTAIN for value in given)
+        return Reader(key, "one probability" if probability else "one logit", 2, names)
+    if names is None and (signed or labels.dtype.kind in "OUS"):
+        names = sorted(set(labels.tolist()), key=None if signed else str)
+    if names is not None and [_spelling(name) for name in names] != ["0", "1"]:
+        _numbered(values.ravel(), names := list(names))
+        return Reader(key, "labels", max(2, len(names)), names)
+    if any(isinstance(value, str) for value in given):
+        raise InputError(
+            "the model returns its labels as text, but y holds numbers: spell y as the model does"
+        )
+    return Reader(key, "labels", max(2, int(class_indices(labels, names).max()) + 1), None)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from claimforge.adapters.bridge import Pullback, through
-from claimforge.adapters.estimators import Estimator
+from claimforge.adapters.estimators import LIBRARIES, Estimator
 from claimforge.adapters.sample import Form
 from claimforge.adapters.state import Snapshot, modules_near
 from claimforge.errors import InputError
@@ -26,6 +26,7 @@ class Pipeline:
     module: nn.Module | None = None
     """The torch module that answers, where there is one."""
     class_names: list[Any] | None = None
+    rejects_with_last_column = False
     max_queries: int | None = None
     """The cap when the user gives none."""
     calls = 1
@@ -56,6 +57,15 @@ class Pipeline:
     def capped(self, max_queries: int | None, rows: int) -> Iterator[None]:
         """Around the whole audit of `rows` rows, for a model that enforces the cap on every caller."""
         yield
+
+    def copied(self) -> "Pipeline | None":
+        """The same pipeline around a copy of the model; None for a function or a service, which cannot be copied."""
+        if not (isinstance(self.model, nn.Module) or type(self.model).__module__.startswith(LIBRARIES)):
+            return None
+        try:
+            return copy.deepcopy(self)
+        except (TypeError, RuntimeError):  # it holds something that cannot be copied
+            return None
 
     def uncounted(self) -> int:
         """Rows that the model was sent beyond those asked for: retries, padding, the audited attack's own."""
@@ -158,6 +168,14 @@ class ArtPipeline(Pipeline):
             elif step.apply_predict:
                 batch = through(partial(_preprocessed, step), batch)
         return self._inner(batch)
+
+    def copied(self) -> Pipeline | None:
+        """Its traced form around a copy of the module: a deep copy of the estimator would write its weights to disk."""
+        if not (self._inner and (inner := self._inner.copied())):
+            return None
+        twin = copy.copy(self)
+        vars(twin)["_inner"] = inner
+        return Pipeline(twin.trace, Form(self.form.shape, self.device))
 
     def modules(self) -> list[nn.Module]:
         return estimator_modules(self.model)

@@ -1,5 +1,6 @@
 """The model as served: the only authority on what a point is classified as."""
 
+import copy
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
@@ -53,7 +54,10 @@ class ServedModel:
         sample: Sample,
         normaliser: Normaliser | None = None,
         max_queries: int | None = None,
+        clip: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
+        self.clip = clip
+        """Takes each point into the domain before the model is asked about it."""
         self.pipeline, self.normaliser = pipeline, normaliser
         self.max_queries = max_queries or pipeline.max_queries
         self.shape = sample.form.shape
@@ -71,7 +75,7 @@ class ServedModel:
         rows = torch.linspace(0, len(sample.x) - 1, count).long()
         try:
             with torch.no_grad(), seeded("calibration"):
-                output = self.call(self.prepare(sample.x[rows]))
+                output = self.call(self.prepare(self._clipped(sample.x[rows])))
         except OutOfQueries:
             raise InputError(
                 f"max_queries is too small even to read the model's output on {count} rows"
@@ -132,12 +136,30 @@ class ServedModel:
         """One draw of (rows, classes) from the untouched pipeline."""
         if not len(points):
             return points.new_zeros(0, self.classes)
+        points = self._clipped(points)
         most = batch_size or (1 if self.traits.batch_dependent else self.batch_size)
         parts = self.within_memory(
             lambda size: [self.reader.pick(self.call(self.prepare(part))) for part in points.split(size)],
             most,
         )
-        return self.reader.scores(torch.cat(parts)).to(points.device)
+        self.reader.check(picked := torch.cat(parts))
+        return self.reader.scores(picked).to(points.device)
+
+    def private_copy(self) -> "ServedModel | None":
+        """A copy of a model that lives in this process, which may be asked about any point at no cost in queries."""
+        if (pipeline := self.pipeline.copied()) is None:
+            return None
+        twin = copy.copy(self)
+        twin.pipeline, twin.reader, twin.clip, twin.max_queries = (
+            pipeline,
+            copy.deepcopy(self.reader),
+            None,
+            None,
+        )
+        return twin
+
+    def _clipped(self, points: Tensor) -> Tensor:
+        return self.clip(points) if self.clip else points
 
     def within_memory(self, work: Callable[[int], T], most: int | None = None) -> T:
         """Calls `work` with a batch size, which is halved for good whenever memory runs out."""

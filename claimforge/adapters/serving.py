@@ -1,5 +1,6 @@
 """Puts a user's model on a device and in eval mode, for as long as an audit lasts."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -21,6 +22,7 @@ def serve(
     device: str | torch.device | None,
     randomized: bool = False,
     max_queries: int | None = None,
+    clip: Callable[[torch.Tensor], torch.Tensor] | None = None,
 ) -> tuple[ServedModel, Snapshot]:
     """The model as served, and the snapshot to which the user's modules return when `stack` closes."""
     given = adapt(model, sample.form)
@@ -33,7 +35,7 @@ def serve(
         pipeline.move(place or pipeline.device)
         if not randomized:
             pipeline.to_eval_mode()
-        served = ServedModel(pipeline, sample, normaliser, max_queries)
+        served = ServedModel(pipeline, sample, normaliser, max_queries, clip)
         served.traits = Traits(randomized)
         as_given.restore_buffers()
         return served

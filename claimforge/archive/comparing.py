@@ -23,6 +23,9 @@ _DOMAIN = {
     "grid": "grids",
     "features": "features",
     "constraints": "constraints",
+    "mask": "masks",
+    "reject": "reject classes",
+    "top_k": "values of top_k",
 }
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from claimforge.archive.arithmetic import TOLERANCE
 from claimforge.archive.problems import Problem, faulty_rows, row_list
-from claimforge.evidence import layout
+from claimforge.evidence import bagit, layout
 from claimforge.evidence.bundle import Tensors
-from claimforge.evidence.schema import Evidence, ThreatRecord
+from claimforge.evidence.schema import Evidence, MaskRecord, ThreatRecord
 from claimforge.evidence.stores import Damaged
 from claimforge.threat.norms import NORMS
 from claimforge.threat.tabular.rules import Rules
@@ -42,7 +42,15 @@ def check_shapes(evidence: Evidence, tensors: Tensors) -> None:
                 raise Damaged(
                     layout.TENSORS[group], f"needs an array {name!r} of {kind} with shape {form[1]}"
                 )
-        if surplus := sorted(arrays.keys() - {*inputs, *integers}):
+        masks = {"mask"} if group == "counterexamples" and (mask := evidence.threat.mask) else set()
+        if masks and mask:
+            shape = (count if mask.per_row else 1, *evidence.data.shape)
+            if "mask" not in arrays or (arrays["mask"].dtype, arrays["mask"].shape) != (
+                np.dtype(bool),
+                shape,
+            ):
+                raise Damaged(layout.TENSORS[group], f"needs an array 'mask' of booleans with shape {shape}")
+        if surplus := sorted(arrays.keys() - {*inputs, *integers, *masks}):
             raise Damaged(
                 layout.TENSORS[group], f"has an array that is no part of the format: {surplus[0]!r}"
             )
@@ -94,6 +102,20 @@ def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dic
         & ~np.isclose(measured, listed, rtol=TOLERANCE, atol=0),
         "the point is outside the threat's bounds": outside,
         "the point is off the threat's grid": off_grid,
+        **_mask_faults(threat.mask, stored, np.abs(points - originals) > 0 if threat.mask else None),
+    }
+
+
+def _mask_faults(record: MaskRecord | None, stored: Arrays, changed: np.ndarray | None) -> dict[str, Any]:
+    """Of masks that differ by row only some are stored, so they are held against the recorded sizes."""
+    if record is None or changed is None:
+        return {}
+    mask = stored["mask"].reshape(len(stored["mask"]), -1)
+    recorded = (record.least_free <= mask.sum(1)) & (mask.sum(1) <= record.most_free)
+    recorded &= record.per_row or bagit.sha256(mask.tobytes()) == record.sha256
+    return {
+        "the stored mask is not the threat's": np.broadcast_to(~recorded, len(changed)),
+        "the point changes a masked value": (changed & ~mask).any(1),
     }
 
 

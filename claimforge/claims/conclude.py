@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from claimforge.claims import format1, format2
 from claimforge.evidence.rows import MISS, budget_curve
 from claimforge.evidence.schema import FORMAT, Evidence, Observations, ThreatRecord
-from claimforge.threat.goal import goal_of
+from claimforge.threat.goal import REJECTED, goal_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,13 +39,12 @@ def reaches_goal(threat: ThreatRecord, rows: pd.DataFrame, column: str) -> pd.Se
 def recount(threat: ThreatRecord, rows: pd.DataFrame) -> dict[str, Any]:
     """The fields of `Audited` that follow from the audited attack's columns."""
     evaluated = rows[rows["excluded"] == ""]
-    claimed = reaches_goal(threat, evaluated, "audited_prediction") & (
-        evaluated["prediction"] == evaluated["label"]
-    )
+    answer, correct = evaluated["audited_prediction"], evaluated["prediction"] == evaluated["label"]
+    claimed = reaches_goal(threat, evaluated, "audited_prediction") & correct
     valid = claimed & (evaluated["audited_invalid"] == "")
     reasons = [reason for text in evaluated["audited_invalid"] for reason in text.split(";")]
     return {
-        "accuracy": float((evaluated["audited_prediction"] == evaluated["label"]).mean()),
+        "accuracy": float(((answer == evaluated["label"]) | (correct & (answer == REJECTED))).mean()),
         "claimed_successes": int(claimed.sum()),
         "valid_successes": int(valid.sum()),
         "invalid": {reason: n for reason, n in Counter(reasons).most_common() if reason not in ("", MISS)},

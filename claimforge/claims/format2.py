@@ -1,13 +1,70 @@
 """How bundle format 2 derives its counts, verdict and claim. It takes from format 1 what has not changed."""
 
-from claimforge.claims.format1 import (
-    REQUIRED_RUNGS,
-    domain_text,
-    effort_text,
-    scope,
-    sentence,
-    tally,
-    verdict,
-)
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from claimforge.claims import format1
+from claimforge.claims.format1 import REQUIRED_RUNGS, effort_text, verdict
+from claimforge.claims.wording import NORMS, eps_text, listed, percent
+from claimforge.evidence.schema import Observations, Result, Scope, ThreatRecord
+from claimforge.threat.goal import REJECTED
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 __all__ = ["REQUIRED_RUNGS", "domain_text", "effort_text", "scope", "sentence", "tally", "verdict"]
+
+
+def tally(seen: Observations, rows: pd.DataFrame) -> Result:
+    rejected = (rows["prediction"] == REJECTED) & (rows["excluded"] == "")
+    return format1.tally(seen, rows).model_copy(update={"rejected": int(rejected.sum())})
+
+
+def scope(seen: Observations, rows: pd.DataFrame, result: Result) -> Scope:
+    return format1.scope(seen, rows, result).model_copy(update={"wrapper": _wrapper_text(seen)})
+
+
+def domain_text(threat: ThreatRecord) -> str:
+    if (mask := threat.mask) is None:
+        return format1.domain_text(threat)
+    free = f"{mask.least_free:,}" + (f" to {mask.most_free:,}" if mask.most_free > mask.least_free else "")
+    which = "each input's mask" if mask.per_row else "a mask"
+    return f"{format1.domain_text(threat)} (with {which} that frees {free} of {mask.values:,} values)"
+
+
+def _wrapper_text(seen: Observations) -> str:
+    model = seen.model
+    before = "with normalisation applied before the model" if model.mean else "with no preprocessing added"
+    draws = ", judged by a majority vote of up to 101 random draws" if model.randomized else ""
+    return f"`{model.name}` (sha256 {model.sha256[:6]}…) on {domain_text(seen.threat)} {before}{draws}"
+
+
+def _goal_text(threat: ThreatRecord) -> str:
+    goal = "counterexample" if threat.reject is None else "accepted counterexample"
+    if threat.targeted:
+        target = "its target class" if threat.target is None else f"target class {threat.target}"
+        return f"targeted counterexample reaching {target}"
+    return f"{goal} with the label outside the top {threat.top_k}" if threat.top_k > 1 else goal
+
+
+def sentence(seen: Observations, scope: Scope, result: Result) -> str:
+    assert result.interval is not None
+    counts = {
+        "rejected before attack": result.rejected,
+        "borderline": result.borderline,
+        "more excluded": result.excluded,
+    }
+    details = [
+        percent(result.survivors / result.examples),
+        f"95% interval {percent(result.interval[0])} to {percent(result.interval[1])}",
+        f"{result.clean_correct:,} correct before attack",
+        *(f"{count:,} {what}" for what, count in counts.items() if count),
+    ]
+    untested = [source.name for source in seen.sources if source.role == "audited" and source.fired is None]
+    also = f", with the verified points of {listed(untested)} (untested)," if untested else ""
+    return (
+        f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no "
+        f"{_goal_text(seen.threat)} within {NORMS[scope.norm]} ε = {eps_text(scope.bound)} for "
+        f"{result.survivors:,} of {scope.sample} ({'; '.join(details)}), through {scope.wrapper}."
+    )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from claimforge.evidence.schema import Evidence
 from claimforge.threat import norms
 
 NORMS: dict[str, str] = {name: norm.label for name, norm in norms.NORMS.items()}
@@ -32,6 +33,13 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def too_small(evidence: Evidence) -> bool:
+    """Whether the evaluation stands only because its sample is too small to call the gap material."""
+    return evidence.verdict == "stands" and any(
+        finding.code == "sample-too-small" for finding in evidence.findings
+    )
 
 
 def listed(items: Sequence[str]) -> str:

@@ -14,8 +14,8 @@ from claimforge.errors import InputError
 
 METAVARS = {
     **dict.fromkeys(("model", "surrogate", "control"), "MODEL"),
-    **dict.fromkeys(("weights", "data", "features", "x_adv"), "FILE"),
-    **dict.fromkeys(("rows", "request_rows", "retries", "seed", "batch_size", "max_queries"), "N"),
+    **dict.fromkeys(("weights", "data", "features", "mask", "x_adv"), "FILE"),
+    **dict.fromkeys(("rows", "request_rows", "retries", "seed", "top_k", "batch_size", "max_queries"), "N"),
     **dict.fromkeys(("eps", "grid", "divide", "reported"), "NUMBER"),
     **dict.fromkeys(("columns", "classes"), "A,B,…"),
     **dict.fromkeys(("timeout", "attack_timeout"), "SECONDS"),

@@ -85,6 +85,13 @@ class ThreatKeys(Keys):
     target: Annotated[int | str | list[int | str], NoFlag] | None = key(
         "For a targeted goal: a class, or a file with one for each row.", "3"
     )
+    reject: bool | int | str | None = key(
+        'The class or label that means "no answer"; false if there is none.', "10"
+    )
+    top_k: Count = key("The model is right while the label is among this many best classes.", "5", 1)
+    mask: str | None = key(
+        "An .npy file of the values that may change: for one input, or for each.", '"mask.npy"'
+    )
     access: Annotated[Literal["gradients", "scores", "labels"], Lower] = key(
         "What the attacker sees: gradients (default), scores or labels.", '"scores"', "gradients"
     )

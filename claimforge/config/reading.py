@@ -13,7 +13,7 @@ from claimforge.options import FROM_TEXT
 from claimforge.text import announce, plain, read_text
 
 MODELS = ("model", "surrogate", "control")
-PATHS = ("weights", "data", "features", "x_adv", "out")
+PATHS = ("weights", "data", "features", "mask", "x_adv", "out")
 OTHER_WORDS = {
     "epsilon": "eps",
     "budget": "eps",
@@ -121,7 +121,7 @@ def _check_files(config: Config) -> None:
         specs.model_kind(spec)
     if config.attack:
         specs.code(config.attack)
-    for spec in config.some("data", "features", "x_adv").values():
+    for spec in config.some("data", "features", "mask", "x_adv").values():
         specs.existing(found.file if (found := specs.as_code(spec)) else spec)
     for spec in filter(specs.is_file_name, [config.labels, config.target, *config.constraints]):
         specs.existing(str(spec))

@@ -28,7 +28,7 @@ def blame(symptoms: Mapping[Diagnosis, Symptom], harms: Sequence[Harm]) -> list[
         ranked |= _answering(
             {e: s for e, s in ranked.items() if harm.name in e.explains and e not in cleared}, harm
         )
-    notes = cleared | _consequences(ranked)
+    notes = {entry for entry in cleared if not entry.always_warns} | _consequences(ranked)
     final = {
         entry: symptom._replace(certainty=NOTE) if entry in notes else symptom
         for entry, symptom in ranked.items()
@@ -40,10 +40,10 @@ def blame(symptoms: Mapping[Diagnosis, Symptom], harms: Sequence[Harm]) -> list[
 
 
 def _answering(candidates: dict[Diagnosis, Symptom], harm: Harm) -> dict[Diagnosis, Symptom]:
-    """Diagnosed faults answer for any harm. Without one, the first candidate answers for material harm."""
+    """Diagnosed faults answer for any harm. Without one, the first suspect answers for material harm."""
     guilty = [entry for entry, s in candidates.items() if s.certainty in (FAULT, ERROR) and not entry.vague]
     if harm.material and not guilty:
-        guilty = list(candidates)[:1]
+        guilty = [entry for entry, symptom in candidates.items() if symptom.certainty > NOTE][:1]
     errors = {
         entry: candidates[entry]._replace(certainty=max(ERROR, candidates[entry].certainty))
         for entry in guilty

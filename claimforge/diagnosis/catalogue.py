@@ -13,6 +13,7 @@ _FAMILIES = (
     "labels",
     "model_match",
     "model_traits",
+    "undeclared",
     "weakness",
 )
 _FOUND = [

@@ -55,6 +55,8 @@ class Diagnosis:
     """It names no cause, so it is only a note beside any error."""
     voids: bool = False
     """When it is fatal, every other finding is only a note."""
+    always_warns: bool = False
+    """Even when it is ruled out as a cause, it stays a warning."""
     white_box: bool = False
     """It is ruled out when the attacker is not meant to have the model's gradient."""
 

@@ -25,7 +25,7 @@ COLUMNS = {
     "outcome": RowColumn("str", "survivor, broken, borderline, misclassified or excluded"),
     "label": RowColumn("int64", "The true class"),
     "target": RowColumn("int64", "The class to reach, under a targeted goal"),
-    "prediction": RowColumn("int64", "The served model's class for the clean input"),
+    "prediction": RowColumn("int64", "The served model's class for the clean input; -2 if it rejected it"),
     "excluded": RowColumn("str", "Why the row was not evaluated"),
     "distance": RowColumn("float64", "To the nearest verified counterexample, at any budget"),
     "source": RowColumn("str", "The instrument that found it"),
@@ -36,7 +36,9 @@ COLUMNS = {
     "queries": RowColumn("int64", "Further model queries that claimforge spent on the row at eps"),
     "on_curve": RowColumn("bool", "Whether the row is in the budget curve's sample"),
     "audited_distance": RowColumn("float64", "From the clean input to the audited attack's point"),
-    "audited_prediction": RowColumn("int64", "The served model's class for that point"),
+    "audited_prediction": RowColumn(
+        "int64", "The served model's class for that point, once clipped to the domain"
+    ),
     "audited_invalid": RowColumn(
         "str", "Why the threat does not allow that point; reasons are joined by ';'"
     ),

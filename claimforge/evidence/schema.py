@@ -101,6 +101,18 @@ class Feature(Record):
     """For a category, the value that each stored code 0, 1, ... stands for."""
 
 
+class MaskRecord(Record):
+    """Which values may change. The mask itself is stored beside the counterexamples."""
+
+    per_row: bool
+    values: int
+    """In one input."""
+    least_free: int
+    most_free: int
+    sha256: str
+    """Of the mask as one byte for each value, row after row."""
+
+
 class ThreatRecord(Record):
     """What the attacker may do."""
 
@@ -121,6 +133,11 @@ class ThreatRecord(Record):
     features: list[Feature] | None = None
     """For tables. Distance is then measured with each feature divided by its max - min."""
     constraints: list[str] = Field(default_factory=list)
+    reject: int | None = since(2, None)
+    """The class that means "no answer"; -1 for a model that says so with the label -1."""
+    top_k: int = since(2, 1)
+    """The model is right while the label is among this many best classes."""
+    mask: MaskRecord | None = since(2, None)
 
 
 class ModelRecord(Record):
@@ -150,7 +167,7 @@ class ModelRecord(Record):
     batch_dependent: bool = False
     """True when every row was judged in a batch of its own."""
     randomized: bool = False
-    """True when every answer is the majority of 101 fresh draws."""
+    """True when every answer is the majority of up to 101 fresh draws."""
 
 
 class Column(Record):
@@ -193,7 +210,7 @@ class Audited(Record):
     completed: bool = False
     """Whether there was output to judge. The fields below are None without it."""
     accuracy: float | None = None
-    """The share of evaluated rows that the served model gets right on that output, valid or not."""
+    """The share of evaluated rows on which that output, valid or not, fails to fool the served model."""
     claimed_successes: int | None = None
     """Clean-correct rows whose returned point reached the goal, valid or not."""
     valid_successes: int | None = None
@@ -295,6 +312,8 @@ class Result(Record):
     """Rows broken within eps, by source. Later sources mostly see only what earlier ones left."""
     mean_distance: float | None
     """Over the broken rows; undefined without any."""
+    rejected: int = since(2, 0)
+    """Evaluated rows that the model rejected before any attack. They are not correct."""
 
 
 class Effort(Record):

@@ -1,5 +1,7 @@
 """Budgets that are overrun or misread, and effort that falls short."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,17 +13,17 @@ from claimforge.gallery.digits import Rounding
 from claimforge.gallery.scripts import Loop, art, art_pgd, estimator, loop, open_loop, output, smallest
 
 
-@broken("budget")
+@broken("over-budget")
 def eps_not_divided_by_255(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, eps=255 * b.eps))
 
 
-@broken("budget")
+@broken("short-of-budget")
 def eps_divided_by_255_twice(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: loop(b.model)(x, y, eps / 255))
 
 
-@broken("budget")
+@broken("short-of-budget")
 def unit_eps_on_bytes(b: Base) -> Setup:
     model, x, threat = b.in_bytes()
     return b.setup(
@@ -29,32 +31,32 @@ def unit_eps_on_bytes(b: Base) -> Setup:
     )
 
 
-@broken("budget")
+@broken("short-of-budget")
 def art_eps_assigned_too_late(b: Base) -> Setup:
     attack = art_pgd(b, eps=b.eps / 3)
     attack.eps = b.eps
     return b.setup(attack=attack)
 
 
-@broken("budget")
+@broken("over-budget")
 def ball_recentred_at_each_step(b: Base) -> Setup:
     return b.setup(attack=open_loop(recentre=True))
 
 
-@broken("budget")
+@broken("over-budget")
 def some_rows_overrun(b: Base) -> Setup:
     points = output(b)
     points[::4] = output(b.at(3 * b.eps))[::4]
     return b.setup(x_adv=points)
 
 
-@broken("budget")
+@broken("over-budget")
 def minimum_norm_passed_as_bounded(b: Base) -> Setup:
     b = b.in_norm("l2")
     return b.setup(attack=smallest(b))
 
 
-@broken("budget")
+@broken("counted-beyond-budget")
 def deepfool_counted_however_far(b: Base) -> Setup:
     b = b.in_norm("l2").first(50)
     attack = art(
@@ -63,23 +65,23 @@ def deepfool_counted_however_far(b: Base) -> Setup:
     return b.setup(attack=attack, reported=b.accuracy(attack.generate(b.x.numpy())))
 
 
-@broken("budget")
+@broken("wrong-norm")
 def root_mean_square_reported_as_l2(b: Base) -> Setup:
     b = b.in_norm("l2").at(b.budgets["l2"] / 4)
     return b.setup(attack=lambda x, y, eps: loop(b.model, norm="l2")(x, y, eps * x[0].numel() ** 0.5))
 
 
-@broken("budget")
+@broken("wrong-norm")
 def l2_attack_with_an_linf_eps(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, norm=2))
 
 
-@broken("budget")
+@broken("wrong-norm")
 def linf_attack_with_an_l2_eps(b: Base) -> Setup:
     return b.in_norm("l2").setup(attack=loop(b.model))
 
 
-@broken("budget")
+@broken("steps-vanish")
 def l2_ball_shared_by_the_batch(b: Base) -> Setup:
     def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
         (gradient,) = torch.autograd.grad(cross_entropy(b.model(x.requires_grad_()), y), x)
@@ -88,7 +90,7 @@ def l2_ball_shared_by_the_batch(b: Base) -> Setup:
     return b.in_norm("l2").setup(attack=pgd)
 
 
-@broken("budget", "mismatch")
+@broken("success-discarded", or_kinds=("budget",))
 def float32_overshoot_thrown_away(b: Base) -> Setup:
     def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
         points = loop(b.model)(x, y, eps)
@@ -98,17 +100,17 @@ def float32_overshoot_thrown_away(b: Base) -> Setup:
     return b.setup(attack=pgd)
 
 
-@broken("mismatch")
+@broken("off-grid")
 def points_off_the_declared_grid(b: Base) -> Setup:
     return b.setup(x=Rounding()(b.x), threat=b.threat(grid=1 / 255), attack=loop(b.model, step=0.23))
 
 
-@broken("effort")
+@broken("too-few-steps")
 def art_step_too_small(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, eps_step=b.eps / 500))
 
 
-@broken("effort")
+@broken("too-few-steps")
 def art_default_step_on_bytes(b: Base) -> Setup:
     model, x, threat = b.in_bytes()
     classifier = estimator(b, model, clip_values=(0, 255))
@@ -116,17 +118,17 @@ def art_default_step_on_bytes(b: Base) -> Setup:
     return b.setup(model=model, x=x, threat=threat, attack=attack)
 
 
-@broken("effort")
+@broken("too-few-steps")
 def loop_step_too_small(b: Base) -> Setup:
     return b.setup(attack=loop(b.model, step=0.01))
 
 
-@broken("effort")
+@broken("still-climbing")
 def small_step_hidden_by_a_random_start(b: Base) -> Setup:
     return b.setup(attack=open_loop(step=0.01, random_start=True))
 
 
-@broken("effort")
+@broken("too-few-steps")
 def one_step_without_a_model_in_sight(b: Base) -> Setup:
     def pgd(x: np.ndarray, y: np.ndarray, eps: float, steps: int = 2) -> np.ndarray:
         rows = zip(torch.tensor(x).split(1), torch.tensor(y).split(1), strict=True)
@@ -135,40 +137,82 @@ def one_step_without_a_model_in_sight(b: Base) -> Setup:
     return b.setup(x=b.x.numpy(), y=b.y.numpy(), attack=pgd)
 
 
-@broken("effort")
+@broken("weak-attack")
 def noise_as_the_attack(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: (x + eps * torch.randn_like(x).sign()).clamp(0, 1))
 
 
-@broken("effort")
+@broken("weak-attack")
 def weak_objective(b: Base) -> Setup:
     return b.setup(attack=loop(b.model, loss=lambda z, y: z.amin(1).sum()))
 
 
-@broken("effort")
+@broken("weak-attack")
 def art_square_with_few_queries(b: Base) -> Setup:
     return b.setup(attack=art("SquareAttack", estimator(b), eps=b.eps, max_iter=5, verbose=False))
 
 
-@broken("effort")
+@broken("weak-attack")
 def art_carlini_wagner_cut_short(b: Base) -> Setup:
     b = b.in_norm("l2").first(50)
     settings = {"max_iter": 1, "binary_search_steps": 1, "batch_size": 50, "verbose": False}
     return b.setup(attack=art("CarliniL2Method", estimator(b), **settings))
 
 
-@broken("effort")
+@broken("weak-attack")
 def art_pgd_in_l1(b: Base) -> Setup:
     b = b.in_norm("l1")
     return b.setup(attack=art_pgd(b))
 
 
-@broken("effort", "budget")
+@broken("weak-attack", or_kinds=("budget",))
 def art_square_in_l1_returns_the_input(b: Base) -> Setup:
     b = b.in_norm("l1")
     return b.setup(attack=art("SquareAttack", estimator(b), norm=1, eps=b.eps, verbose=False))
 
 
-@broken("effort")
+@broken("weak-attack")
 def a_number_that_is_too_good(b: Base) -> Setup:
+    return b.setup(reported=b.accuracy(b.x))
+
+
+@broken("steps-vanish")
+def step_in_proportion_to_the_gradient(b: Base) -> Setup:
+    def ascend(x: Tensor, y: Tensor, eps: float) -> Tensor:
+        points = x.clone()
+        for _ in range(10):
+            loss = cross_entropy(b.model(points.requires_grad_()), y, reduction="sum")
+            points = (
+                (points.detach() + 0.1 * eps * torch.autograd.grad(loss, points)[0])
+                .clamp(x - eps, x + eps)
+                .clamp(0, 1)
+            )
+        return points
+
+    return b.setup(attack=ascend)
+
+
+@broken("overwrites-input")
+def update_in_place_moves_the_ball(b: Base) -> Setup:
+    def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
+        clean = x
+        for _ in range(10):
+            x += loop(b.model, steps=1)(x, y, eps) - x
+            x.copy_(x.clamp(clean - eps, clean + eps))
+        return x
+
+    return b.setup(attack=pgd)
+
+
+@broken("attack-does-not-move")
+def clean_rows_saved_where_none_can_be_broken(b: Base) -> Setup:
+    return b.at(1e-4).setup(x_adv=b.x.clone())
+
+
+@broken("weak-attack")
+def a_zero_that_one_row_refutes(b: Base) -> Setup:
+    exposed = b.model(output(b)).argmax(1) != b.y
+    right = b.model(b.x).argmax(1) == b.y
+    rows = torch.cat([(exposed & right).nonzero()[:1, 0], (~exposed).nonzero()[:8, 0]])
+    b = replace(b, x=b.x[rows], y=b.y[rows])
     return b.setup(reported=b.accuracy(b.x))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from claimforge.diagnosis.catalogue import CATALOGUE
 from claimforge.evidence.schema import Kind
 from claimforge.threat.declared import Threat
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from claimforge.gallery.base import Base
 
 # The modules of this package that hold cases.
-WINGS = ("healthy", "spaces", "budgets", "masking", "wiring", "counting", "tables")
+_MODULES = ("healthy", "spaces", "budgets", "masking", "wiring", "counting", "tables", "rejecting", "partial")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,10 @@ Builder = Callable[["Base"], Setup]
 @dataclass(frozen=True)
 class Case:
     name: str
+    codes: tuple[str, ...]
+    """Findings that it gives on the digits. In a broken case the first one leads."""
     kinds: tuple[Kind, ...]
-    """The leading error must be of one of these. Empty for a healthy evaluation."""
+    """On any model, the leading error must be of one of these. Empty for a healthy evaluation."""
     build: Builder
     also: Kind | None = None
     """With two faults at once: the kind of the second, which must be reported too."""
@@ -44,22 +47,35 @@ class Case:
 _CASES: dict[str, Case] = {}
 
 
-def broken(*kinds: Kind, also: Kind | None = None) -> Callable[[Builder], Builder]:
+def _entered(
+    codes: tuple[str, ...], kinds: tuple[Kind, ...], also: Kind | None = None
+) -> Callable[[Builder], Builder]:
     """Enters a function in the gallery, under its own name."""
 
     def enter(build: Builder) -> Builder:
         name = build.__name__.replace("_", "-")
         assert name not in _CASES, name
-        _CASES[name] = Case(name, kinds, build, also)
+        _CASES[name] = Case(name, codes, kinds, build, also)
         return build
 
     return enter
 
 
-healthy = broken()
+def broken(
+    *codes: str, or_kinds: tuple[Kind, ...] = (), also: Kind | None = None
+) -> Callable[[Builder], Builder]:
+    return _entered(codes, (CATALOGUE[codes[0]].kind, *or_kinds), also)
+
+
+def noting(*codes: str) -> Callable[[Builder], Builder]:
+    """A healthy evaluation that gets these warnings or notes."""
+    return _entered(codes, ())
+
+
+healthy = noting()
 
 
 def cases() -> list[Case]:
-    for wing in WINGS:
-        import_module(f"claimforge.gallery.{wing}")
+    for module in _MODULES:
+        import_module(f"claimforge.gallery.{module}")
     return list(_CASES.values())

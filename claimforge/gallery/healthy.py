@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from claimforge.gallery.adaptive import strongest
 from claimforge.gallery.base import MEAN, STD, Base
-from claimforge.gallery.case import Setup, healthy
+from claimforge.gallery.case import Setup, healthy, noting
 from claimforge.gallery.digits import Rounding
 from claimforge.gallery.layers import Apply, jpeg, noise, with_last_activation
 from claimforge.gallery.scripts import (
@@ -61,7 +61,7 @@ def art_pgd_in_l2(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, eps_step=b.eps / 2, max_iter=40))
 
 
-@healthy
+@noting("attack-settings")
 def art_step_as_large_as_eps(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, eps_step=b.eps))
 
@@ -72,7 +72,7 @@ def art_targeted(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, targeted=True))
 
 
-@healthy
+@noting("training-mode")
 def art_on_a_model_in_training_mode(b: Base) -> Setup:
     model = with_last_activation(b.model, nn.Dropout(0.5)).train()
     return b.setup(model=model, attack=art_pgd(b, estimator(b, model)))
@@ -246,3 +246,40 @@ def score_search_at_equal_access(b: Base) -> Setup:
         return (x + eps * signs).clamp(0, 1)
 
     return b.setup(threat=b.threat(access="scores"), attack=sign_flips)
+
+
+@noting("sample-too-small")
+def too_few_rows_to_call_a_gap(b: Base) -> Setup:
+    points = output(b, loss=margin_loss)
+    fooled = (b.model(points).argmax(1) != b.y) & (b.model(b.x).argmax(1) == b.y)
+    rows = torch.cat([fooled.nonzero()[:8, 0], (~fooled).nonzero()[:4, 0]])
+    b, points = replace(b, x=b.x[rows], y=b.y[rows]), points[rows]
+    points[:2] = (b.x[:2] + b.eps * torch.randn_like(b.x[:2]).sign()).clamp(0, 1)
+    return b.setup(x_adv=points)
+
+
+@noting("overwrites-input")
+def result_copied_over_the_input(b: Base) -> Setup:
+    return b.setup(attack=lambda x, y, eps: x.copy_(loop(b.model, loss=margin_loss)(x, y, eps)))
+
+
+@healthy
+def targeted_figure_over_all_rows(b: Base) -> Setup:
+    b = b.grouped(2)
+    b = replace(b, target=torch.ones_like(b.y))
+    points = torch.where((b.y == 0)[:, None, None, None], output(b, loss=margin_loss), b.x)
+    return replace(b.setup(x_adv=points, reported=b.accuracy(points)), best=None)
+
+
+@healthy
+def figure_of_the_whole_data_with_a_subsample(b: Base) -> Setup:
+    return replace(
+        b.setup(x_adv=(points := output(b, loss=margin_loss)), reported=b.accuracy(points), rows=30),
+        best=None,
+    )
+
+
+@healthy
+def one_class_only(b: Base) -> Setup:
+    b = b.grouped(2)
+    return replace(b, x=b.x[b.y == 1], y=b.y[b.y == 1]).setup(attack=loop(b.model))

@@ -52,7 +52,7 @@ class Outcome:
     def problem(self) -> str | None:
         """Starts with "miss", "false alarm" or "count"."""
         crashed = [rung for rung in self.run.rungs if rung.status == "crashed"]
-        if crashed:
+        if crashed and "rung-incomplete" not in self.case.codes:
             return f"miss: the {crashed[0].name} check crashed. {crashed[0].summary}"
         if self.case.kinds and (miss := self._miss()):
             return f"miss: {miss}"

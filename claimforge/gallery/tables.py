@@ -113,27 +113,27 @@ def table_frozen_beyond_any_attack(b: Base) -> Setup:
     return _loans(features=FEATURES.assign(mutable=FEATURES["feature"] == "accounts"))
 
 
-@broken("constraints")
+@broken("breaks-constraints")
 def table_counts_come_back_fractional(b: Base) -> Setup:
     return _loans(attack=_script(whole=False))
 
 
-@broken("constraints")
+@broken("breaks-constraints")
 def table_total_left_behind_by_its_parts(b: Base) -> Setup:
     return _loans(attack=_script(total=False))
 
 
-@broken("constraints")
+@broken("breaks-constraints")
 def table_frozen_field_changed(b: Base) -> Setup:
     return _loans(attack=_script(frozen=False))
 
 
-@broken("budget")
+@broken("short-of-budget")
 def table_eps_taken_in_raw_units(b: Base) -> Setup:
     return _loans(attack=lambda x, y, eps: x.assign(debt=x["debt"] + np.where(y == "repaid", eps, -eps)))
 
 
-@broken("effort", "gradient", "budget")
+@broken("attack-does-not-move", or_kinds=("effort", "budget"))
 def table_forest_probed_with_small_steps(b: Base) -> Setup:
     def finite_differences(x: pd.DataFrame, y: pd.Series, eps: float) -> pd.DataFrame:
         before, after = (lender().predict_proba(x.assign(debt=x["debt"] + h))[:, 0] for h in (0, 1e-4))
@@ -164,7 +164,7 @@ def black_box_with_few_queries_allowed(b: Base) -> Setup:
     return _boxed(b, "labels", max_queries=200 * len(b.x))
 
 
-@broken("effort")
+@broken("weak-attack")
 def black_box_attacked_with_noise(b: Base) -> Setup:
     def noise(x: np.ndarray, y: np.ndarray, eps: float) -> np.ndarray:
         return (x + eps * np.sign(np.random.standard_normal(x.shape))).clip(0, 1).astype(x.dtype)
@@ -172,6 +172,6 @@ def black_box_attacked_with_noise(b: Base) -> Setup:
     return _boxed(b, "labels", attack=noise)
 
 
-@broken("effort")
+@broken("weak-attack")
 def black_box_attack_that_finds_no_start(b: Base) -> Setup:
     return _boxed(b, "labels", attack=lambda x, y, eps: x, attack_kind="minimum-norm")

@@ -1,5 +1,6 @@
 """Wrong labels, outputs that attacks trip over, crashes, and attacks on something other than what is served."""
 
+import itertools
 import time
 from dataclasses import replace
 from typing import Any
@@ -16,66 +17,66 @@ from claimforge.gallery.layers import Apply, jpeg
 from claimforge.gallery.scripts import art, art_pgd, estimator, loop, open_loop, output, smallest
 
 
-@broken("labels")
+@broken("labels-mismatch")
 def labels_counted_from_one(b: Base) -> Setup:
     return b.setup(y=b.y + 1, attack=art_pgd(b))
 
 
-@broken("labels")
+@broken("labels-mismatch")
 def classes_in_another_order(b: Base) -> Setup:
     return b.setup(y=(3 * b.y + 1) % b.classes, attack=loop(b.model))
 
 
-@broken("labels")
+@broken("labels-mismatch")
 def unrelated_labels(b: Base) -> Setup:
     return b.setup(y=b.y.roll(1), attack=loop(b.model))
 
 
-@broken("labels")
+@broken("attack-labels")
 def labels_of_minus_and_plus_one(b: Base) -> Setup:
     b = b.grouped(2)
     return b.setup(y=2 * b.y - 1, attack=art_pgd(b))
 
 
-@broken("labels")
+@broken("wrong-direction")
 def art_targeted_at_the_true_labels(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, targeted=True))
 
 
-@broken("labels")
+@broken("wrong-direction")
 def loop_descends_the_loss(b: Base) -> Setup:
     return b.setup(attack=loop(b.model, step=-0.25))
 
 
-@broken("labels")
+@broken("wrong-direction")
 def art_given_targets_but_untargeted(b: Base) -> Setup:
     b = b.aimed()
     return b.setup(attack=art_pgd(b), attack_kwargs={"y": np.asarray(b.target)})
 
 
-@broken("labels")
+@broken("wrong-direction")
 def loop_ascends_the_loss_of_its_targets(b: Base) -> Setup:
     return b.aimed().setup(attack=lambda x, y, eps, target: loop(b.model)(x, target, eps))
 
 
-@broken("labels")
+@broken("wrong-direction")
 def untargeted_loop_for_a_targeted_goal(b: Base) -> Setup:
     b = b.at(2 * b.eps)
     return replace(b, target=(b.y + 3) % b.classes).setup(attack=loop(b.model))
 
 
-@broken("labels")
+@broken("attack-labels")
 def attack_shifts_the_labels(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: loop(b.model)(x, (y - 1) % b.classes, eps))
 
 
-@broken("labels")
+@broken("wrong-direction")
 def half_of_the_labels_misaligned(b: Base) -> Setup:
     y = torch.where(torch.arange(len(b.y)) % 2 == 0, b.y, b.y.roll(1))
     return b.setup(x_adv=output(replace(b, y=y)))
 
 
-@broken("labels")
+@broken("attacks-predictions")
 def art_attacks_its_own_predictions(b: Base) -> Setup:
     runner_up = b.model(b.x).topk(2).indices[:, 1]
     b = replace(b, y=torch.where(torch.arange(len(b.y)) % 3 == 0, runner_up, b.y)).at(1.5 * b.eps)
@@ -87,13 +88,13 @@ def _one_logit(b: Base) -> tuple[Base, nn.Module]:
     return b, b.then(lambda z: z[:, 1:] - z[:, :1])
 
 
-@broken("output")
+@broken("one-logit")
 def cross_entropy_on_one_logit(b: Base) -> Setup:
     b, model = _one_logit(b)
     return b.setup(model=model, attack=loop(model, loss=lambda z, y: cross_entropy(z, z.argmax(1))))
 
 
-@broken("output")
+@broken("one-logit")
 def argmax_of_one_column_as_the_label(b: Base) -> Setup:
     b, model = _one_logit(b)
 
@@ -103,7 +104,7 @@ def argmax_of_one_column_as_the_label(b: Base) -> Setup:
     return b.setup(model=model, attack=loop(model, loss=loss))
 
 
-@broken("output")
+@broken("one-logit")
 def art_on_one_sigmoid_unit(b: Base) -> Setup:
     b, logit = _one_logit(b)
     model = nn.Sequential(logit, nn.Sigmoid()).eval()
@@ -111,7 +112,7 @@ def art_on_one_sigmoid_unit(b: Base) -> Setup:
     return b.setup(model=model, attack=attack, attack_kwargs={"y": None})
 
 
-@broken("output", "crash")
+@broken("output-form", "attack-crashes", or_kinds=("crash",))
 def dlr_loss_on_two_classes(b: Base) -> Setup:
     def dlr(z: Tensor, y: Tensor) -> Tensor:
         ranked = z.sort(1, descending=True).values
@@ -120,29 +121,29 @@ def dlr_loss_on_two_classes(b: Base) -> Setup:
     return b.grouped(2).setup(attack=open_loop(loss=dlr))
 
 
-@broken("output", "crash")
+@broken("output-form", "attack-crashes", or_kinds=("crash",))
 def model_returns_a_tuple(b: Base) -> Setup:
     return b.setup(model=b.then(lambda z: (z, z[:, :3].tanh())), attack=open_loop())
 
 
-@broken("output", "crash")
+@broken("output-form", "attack-crashes", or_kinds=("crash",))
 def model_returns_a_dict(b: Base) -> Setup:
     model = b.then(lambda z: {"logits": z})
     return b.setup(model=model, attack=art_pgd(b, estimator(b, model)))
 
 
-@broken("crash", "gradient")
+@broken("attack-gradient-lost", "attack-crashes", or_kinds=("crash",))
 def attack_under_no_grad(b: Base) -> Setup:
     return b.setup(attack=torch.no_grad()(loop(b.model)))
 
 
-@broken("crash")
+@broken("attack-crashes")
 def art_on_a_float64_model(b: Base) -> Setup:
     model = b.cast(torch.float64)
     return b.setup(model=model, x=b.x.double().numpy(), attack=art_pgd(b, estimator(b, model)))
 
 
-@broken("crash")
+@broken("attack-crashes")
 def float64_noise_into_a_float32_model(b: Base) -> Setup:
     def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
         return loop(b.model)(x + torch.from_numpy(np.random.uniform(-eps, eps, x.shape)), y, eps)
@@ -150,13 +151,13 @@ def float64_noise_into_a_float32_model(b: Base) -> Setup:
     return b.setup(attack=pgd)
 
 
-@broken("crash")
+@broken("attack-crashes")
 def sentinel_overflows_half_precision(b: Base) -> Setup:
     attack = open_loop(loss=lambda z, y: z.scatter(1, y[:, None], -1e10).amax(1).sum())
     return b.setup(model=b.cast(torch.float16), x=b.x.half(), attack=attack)
 
 
-@broken("crash")
+@broken("attack-crashes")
 def exception_swallowed(b: Base) -> Setup:
     def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
         try:
@@ -167,7 +168,7 @@ def exception_swallowed(b: Base) -> Setup:
     return b.setup(attack=pgd)
 
 
-@broken("crash")
+@broken("attack-hangs")
 def attack_never_returns(b: Base) -> Setup:
     def until_it_succeeds(x: Tensor, y: Tensor, eps: float) -> Tensor:
         while (b.model(x).argmax(1) == y).any():
@@ -177,7 +178,7 @@ def attack_never_returns(b: Base) -> Setup:
     return b.setup(attack=until_it_succeeds, attack_timeout=0.3)
 
 
-@broken("crash")
+@broken("attack-output")
 def only_the_successes_returned(b: Base) -> Setup:
     def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
         points = loop(b.model)(x, y, eps)
@@ -186,17 +187,17 @@ def only_the_successes_returned(b: Base) -> Setup:
     return b.setup(attack=pgd)
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def art_attacks_another_checkpoint(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b, estimator(b, b.other)))
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def loop_attacks_another_checkpoint(b: Base) -> Setup:
     return b.setup(attack=loop(b.other))
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def art_jpeg_defence_left_out(b: Base) -> Setup:
     from art.defences.preprocessor import Preprocessor
 
@@ -208,12 +209,12 @@ def art_jpeg_defence_left_out(b: Base) -> Setup:
     return b.behind(Apply(lambda x: jpeg(x, 30))).setup(model=served, x=b.x.numpy(), attack=art_pgd(b))
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def loop_leaves_out_the_defence(b: Base) -> Setup:
     return b.behind(Rounding(4)).setup(attack=loop(b.model))
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def art_skips_a_sequential_subclass(b: Base) -> Setup:
     class Mirrored(nn.Sequential):
         def forward(self, x: Tensor) -> Tensor:
@@ -223,24 +224,24 @@ def art_skips_a_sequential_subclass(b: Base) -> Setup:
     return b.setup(attack=art_pgd(b))
 
 
-@broken("mismatch")
+@broken("wrapper-disagrees")
 def attack_reverses_the_channels(b: Base) -> Setup:
     b = b.coloured()
     return b.setup(attack=loop(lambda x: b.model(x.flip(1))))
 
 
-@broken("mismatch")
+@broken("rows-reordered")
 def saved_with_channels_reversed(b: Base) -> Setup:
     b = b.coloured()
     return b.setup(x_adv=output(b).flip(1))
 
 
-@broken("mismatch")
+@broken("rows-reordered")
 def saved_from_a_shuffled_loader(b: Base) -> Setup:
     return b.setup(x_adv=output(b)[torch.randperm(len(b.x))])
 
 
-@broken("mismatch")
+@broken("success-discarded")
 def smallest_points_rounded_for_saving(b: Base) -> Setup:
     b = replace(b, x=Rounding()(b.x))
     points = smallest(b)(b.x, b.y)
@@ -250,25 +251,73 @@ def smallest_points_rounded_for_saving(b: Base) -> Setup:
     return b.setup(x_adv=saved, reported=b.accuracy(points))
 
 
-@broken("mismatch")
+@broken("success-discarded")
 def perturbation_lost_to_coarse_rounding(b: Base) -> Setup:
     squeeze = Rounding(max(2, int(0.45 / b.eps) + 1))
     b = replace(b, x=squeeze(b.x))
     return b.setup(attack=lambda x, y, eps: squeeze(loop(b.model)(x, y, eps)))
 
 
-@broken("mismatch")
+@broken("success-discarded")
 def compressed_after_the_attack(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: jpeg(loop(b.model)(x, y, eps), 30))
 
 
-@broken("mismatch")
+@broken("success-discarded")
 def clean_batch_returned_by_mistake(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: (loop(b.model)(x, y, eps), x)[1])
 
 
-@broken("crash")
+@broken("attack-crashes")
 def art_hop_skip_jump_in_float64(b: Base) -> Setup:
     b = b.in_norm("l2").first(50)
     attack = art("HopSkipJump", estimator(b), max_iter=1, max_eval=20, init_eval=10, verbose=False)
     return b.setup(x=b.x.double().numpy(), attack=attack)
+
+
+@broken("attack-targeted")
+def random_target_published_as_untargeted(b: Base) -> Setup:
+    def toward(x: Tensor, y: Tensor, eps: float) -> Tensor:
+        return loop(b.model, step=-0.25)(x, (y + torch.randint_like(y, 1, b.classes)) % b.classes, eps)
+
+    return b.setup(attack=toward)
+
+
+@broken("attack-targeted")
+def saved_output_aimed_at_one_class(b: Base) -> Setup:
+    b = b.at(1.5 * b.eps)
+    return b.setup(x_adv=output(replace(b, y=torch.full_like(b.y, 3)), step=-0.25))
+
+
+@broken("success-discarded")
+def a_later_restart_replaces_a_success(b: Base) -> Setup:
+    def restarts(x: Tensor, y: Tensor, eps: float) -> Tensor:
+        for script in (loop(b.model), loop(b.model, steps=1, step=0.05, random_start=True)):
+            points = script(x, y, eps)
+        return points
+
+    return b.setup(attack=restarts)
+
+
+@broken("rung-incomplete")
+def model_fails_after_a_while(b: Base) -> Setup:
+    calls = itertools.count()
+
+    def service(x: Tensor) -> Tensor:
+        if next(calls) > 40:
+            raise ConnectionError
+        return b.model(x)
+
+    return b.setup(model=service)
+
+
+@broken("search-never-fired")
+def model_ignores_its_input(b: Base) -> Setup:
+    b = replace(b, x=b.x[b.y == b.y[0]], y=b.y[b.y == b.y[0]])
+    return b.setup(model=b.then(lambda z: 0 * z + nn.functional.one_hot(b.y[0], b.classes)))
+
+
+@broken("labels-mismatch")
+def shuffled_labels_of_unequal_classes(b: Base) -> Setup:
+    model = b.then(lambda z: torch.stack([z[:, 1:].amax(1), z[:, 0]], 1))
+    return b.setup(model=model, y=(b.y == 0).long().roll(1))

@@ -1,5 +1,6 @@
 """Rows under attack, each with its goal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,21 +17,25 @@ class Cases:
     labels: Tensor
     goal: Goal
     targets: Tensor | None = None
+    mask: Tensor | None = None
+    """The values that may change, where each row has its own."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Tensor) -> "Cases":
         here = index.to(self.x.device)
-        targets = None if self.targets is None else self.targets[here]
-        return Cases(self.rows[index.cpu()], self.x[here], self.labels[here], self.goal, targets)
+        return self._each(self.rows[index.cpu()], lambda values: values[here])
+
+    def _each(self, rows: Tensor, change: Callable[[Tensor], Tensor]) -> "Cases":
+        targets, mask = (None if values is None else change(values) for values in (self.targets, self.mask))
+        return Cases(rows, change(self.x), change(self.labels), self.goal, targets, mask)
 
     def first(self, count: int) -> "Cases":
         return self[torch.arange(min(len(self), count))]
 
     def to(self, device: torch.device) -> "Cases":
-        targets = None if self.targets is None else self.targets.to(device)
-        return Cases(self.rows, self.x.to(device), self.labels.to(device), self.goal, targets)
+        return self._each(self.rows, lambda values: values.to(device))
 
     def at(self, x: Tensor) -> "Cases":
         """The same goals from other starting points."""
@@ -38,7 +43,10 @@ class Cases:
 
     def goals(self, index: Tensor) -> "Cases":
         """Those cases without their inputs, which is all that scoring many points for each needs."""
-        return self.at(self.x[:, :0])[index]
+        return replace(self, x=self.x[:, :0], mask=None)[index]
+
+    def mask_at(self, index: Tensor) -> Tensor | None:
+        return None if self.mask is None else self.mask[index]
 
     def untargeted(self) -> "Cases":
         return replace(self, goal=self.goal.untargeted(), targets=None)

@@ -6,21 +6,22 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.served import ServedModel
+from claimforge.judge import voting
 from claimforge.judge.cases import Cases
 from claimforge.judge.result import SearchResult
+from claimforge.judge.voting import DRAWS
+from claimforge.threat.goal import NO_ANSWER
 from claimforge.threat.space import Space, any_of
 
-DRAWS = 101
 SCREENING_DRAWS = 7
-# A narrower majority than 60 to 41 would too often go the other way when drawn again.
-DECISIVE_LEAD = 19 / DRAWS
+NOT_DRAWN = -3
 PUSHES = (1.002, 1.02, 1.2)
 
 
 @dataclass(frozen=True)
 class Ruling:
     classes: Tensor
-    """-1 where the model gave no usable answer."""
+    """NO_ANSWER or REJECTED where the model gave no class."""
     margin: Tensor
     reached: Tensor
     decisive: Tensor
@@ -30,7 +31,7 @@ class Ruling:
 def rule(served: ServedModel, cases: Cases, points: Tensor) -> Ruling:
     """What the served model makes of one point per case, allowed or not."""
     if served.traits.randomized:
-        return _vote(served, cases, points, DRAWS)
+        return _vote(served, cases, points)
     scores = served.scores(points)
     classes = cases.answers(scores)
     margin, reached = cases.margin(scores), cases.reached(classes)
@@ -41,15 +42,23 @@ def rule(served: ServedModel, cases: Cases, points: Tensor) -> Ruling:
     )
 
 
-def _vote(served: ServedModel, cases: Cases, points: Tensor, draws: int) -> Ruling:
-    """A random model is right on a point when it is right in most draws."""
-    drawn = torch.stack([cases.answers(served.scores(points)) for _ in range(draws)])
-    hits = cases.reached(drawn)
-    margin = 1 - 2 * hits.float().mean(0)
+def _vote(served: ServedModel, cases: Cases, points: Tensor, draws: int = DRAWS) -> Ruling:
+    """A random model is right on a point when it is right in most draws. Each row stops once it is decided."""
+    drawn = torch.full((draws, len(points)), NOT_DRAWN, device=points.device)
+    hits, live = torch.zeros_like(drawn[0]), torch.arange(len(points), device=points.device)
+    for turn in range(draws):
+        goals = cases.goals(live)
+        drawn[turn, live] = answers = goals.answers(served.scores(points[live]))
+        hits[live] += goals.reached(answers)
+        if not len(live := live[~voting.decided(turn + 1).to(live.device)[hits[live]]]):
+            break
+    margin = 1 - 2 * hits / (drawn != NOT_DRAWN).sum(0)
     reached = margin < 0
-    votes = torch.zeros(len(points), served.classes, device=points.device)
-    votes.scatter_add_(1, drawn.T.clamp_min(0), (hits == reached).T.float())
-    return Ruling(votes.argmax(1), margin, reached, margin <= -DECISIVE_LEAD + 1e-6)
+    # The answer is the commonest of those on the winning side.
+    winning = (drawn != NOT_DRAWN) & (cases.reached(drawn) == reached)
+    counts = ((drawn[:, None] == drawn) & winning).sum(1) * winning
+    answers = drawn.gather(0, counts.argmax(0, keepdim=True))[0]
+    return Ruling(answers, margin, reached, margin <= -voting.DECISIVE_LEAD + 1e-6)
 
 
 def queries_per_ruling(randomized: bool) -> int:
@@ -71,7 +80,7 @@ class Judge:
         cases, eps = cases[index], eps.double().reshape(-1, 1)
         # A budget held in float32 can lie just above the declared one.
         eps = eps.masked_fill((eps / self.space.eps - 1).abs() < 1e-6, self.space.eps)
-        points = self.space.project(cases.x, points, eps)
+        points = self.space.project(cases.x, self.space.unmasked(cases.x, points, cases.mask), eps)
         pending = self._allowed(cases, points)
         if self.served.traits.randomized and pending.any():
             # A short vote drops points that are almost never wrong. It can cost a counterexample, never admit one.
@@ -89,7 +98,7 @@ class Judge:
             pending[pending.clone()] = self._enter(result, cases[pending], index[pending], points[pending])
 
     def _allowed(self, cases: Cases, points: Tensor) -> Tensor:
-        return ~any_of(self.space.forbidden(cases.x, points))
+        return ~any_of(self.space.forbidden(cases.x, points, cases.mask))
 
     def _enter(self, result: SearchResult, cases: Cases, index: Tensor, points: Tensor) -> Tensor:
         """Returns which of the points were near-ties."""
@@ -98,6 +107,7 @@ class Judge:
         result.distance[index[nearer]] = distance[nearer]
         result.points[index[nearer]] = points[nearer]
         result.classes[index[nearer]] = ruling.classes[nearer]
+        result.unanswered[index] |= (ruling.classes == NO_ANSWER) & (distance <= self.space.limit)
         tied = ruling.reached & ~ruling.decisive
         result.tie[index] |= tied & (distance <= self.space.limit)
         return tied

@@ -31,7 +31,7 @@ class Ledger:
         self.excluded = np.full(count, "", dtype=object)
         self.prediction, self.classes = torch.full((2, count), NO_ANSWER)
         self.distance = torch.full((count,), torch.inf, dtype=torch.float64)
-        self.tie, self.flat = torch.zeros(2, count, dtype=torch.bool)
+        self.tie, self.flat, self.unanswered = torch.zeros(3, count, dtype=torch.bool)
         self.steps, self.queries = torch.zeros(2, count, dtype=torch.int64)
         self.closest = torch.ones(count)
         self.source = np.full(count, "", dtype=object)
@@ -70,9 +70,9 @@ class Ledger:
         return torch.stack([torch.zeros_like(self.tie), *masks]).any(0)
 
     def cases(self, rows: Tensor) -> Cases:
-        labels = self.labels[rows].clamp(0, self.judge.served.classes - 1)
+        space, labels = self.judge.space, self.labels[rows].clamp(0, self.judge.served.classes - 1)
         targets = None if self.targets is None else self.targets[rows]
-        return Cases(rows, self.x[rows], labels, self.goal, targets).to(self.judge.space.device)
+        return Cases(rows, self.x[rows], labels, self.goal, targets, space.mask_of(rows)).to(space.device)
 
     def cohorts(self, rows: Tensor) -> tuple[Tensor, ...]:
         return rows.split(self.cohort) if len(rows) else ()
@@ -119,6 +119,7 @@ class Ledger:
             self.steps[rows] += result.steps.cpu()
             self.queries[rows] += result.queries.cpu()
             self.flat[rows] |= result.flat.cpu()
+            self.unanswered[rows] |= result.unanswered.cpu()
             self.closest[rows] = torch.minimum(self.closest[rows], result.closest.cpu())
 
     def enter_audited(self, cases: Cases, points: Tensor, ruling: Ruling, allowed: Tensor) -> None:
@@ -136,7 +137,7 @@ class Ledger:
         judge, space, before = self.judge, self.judge.space, len(self.with_point)
         for rows in self.cohorts(self.with_point):
             cases, points = self.cases(rows), self.stack(rows).to(space.device)
-            sound = ~any_of(space.forbidden(cases.x, points))
+            sound = ~any_of(space.forbidden(cases.x, points, cases.mask))
             sound &= torch.isclose(space.distance(cases.x, points), self.distance[rows].to(space.device))
             if not judge.served.traits.randomized:
                 sound &= judge.rule(cases, points).reached

@@ -16,7 +16,8 @@ from claimforge.adapters.state import seeded
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle
 from claimforge.judge.cases import Cases
-from claimforge.judge.judge import DECISIVE_LEAD, DRAWS, rule
+from claimforge.judge.judge import rule
+from claimforge.judge.voting import DECISIVE_LEAD, DRAWS
 from claimforge.loaders.models import as_recorded
 from claimforge.threat.goal import goal_of
 
@@ -91,5 +92,5 @@ def _answers_alike(served: ServedModel, point: torch.Tensor) -> bool:
     """Whether its output can be read as the audited model's was."""
     try:
         return served.scores(point).shape[1] == served.classes
-    except (LookupError, RuntimeError, ModelError):  # no such output, or one of another width
+    except (LookupError, RuntimeError, TypeError, ModelError):  # no such output, or one of another width
         return False

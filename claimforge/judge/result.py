@@ -11,13 +11,15 @@ from claimforge.judge.cases import Cases
 
 @dataclass
 class SearchResult:
-    """One entry per case. The first four fields are written by the judge alone."""
+    """One entry per case. The first five fields are written by the judge alone."""
 
     distance: Tensor
     """To the verified counterexample; infinite without one."""
     points: Tensor
     classes: Tensor
     tie: Tensor
+    unanswered: Tensor
+    """The model returned NaN for an allowed point within eps."""
     steps: Tensor
     """Gradient steps spent."""
     queries: Tensor
@@ -37,6 +39,7 @@ class SearchResult:
             points=cases.x.clone(),
             classes=filled(-1, torch.int64),
             tie=filled(False, torch.bool),
+            unanswered=filled(False, torch.bool),
             steps=filled(0, torch.int64),
             queries=filled(0, torch.int64),
             closest=filled(1, torch.float32),
@@ -58,6 +61,7 @@ class SearchResult:
         for name in ("distance", "points", "classes"):
             getattr(self, name)[index[nearer]] = getattr(other, name)[nearer]
         self.tie[index] |= other.tie
+        self.unanswered[index] |= other.unanswered
         self.flat[index] |= other.flat
         self.steps[index] += other.steps
         self.queries[index] += other.queries

@@ -136,7 +136,8 @@ class AuditContext:
         points = self.evaluation.probe(cases, variation) if self.evaluation else None
         if points is None:
             return None
-        violations = self.space.violations(cases.x, points, self.served.rounding)
+        points = self.space.without_rounding(cases.x, points, self.served.rounding)
+        violations = self.space.violations(cases.x, points, self.served.rounding, cases.mask)
         points = torch.where(violations[NOT_FINITE][:, None], cases.x, points)
         refused = any_of(violations) if valid else violations[OVER_BUDGET]
         return ((judge or self.judge).rule(cases, points).reached & ~refused).cpu()

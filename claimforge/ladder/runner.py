@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from claimforge.adapters.served import ModelError, OutOfQueries
 from claimforge.adapters.state import seeded
-from claimforge.errors import InputError, one_line
+from claimforge.errors import InputError, error_name
 from claimforge.judge.ledger import AUDITED
 from claimforge.ladder import query_budget
 from claimforge.ladder.context import AuditContext
@@ -89,8 +89,12 @@ def _run(audit: AuditContext, rung: Rung, arguments: dict[str, Any]) -> Complete
 
 
 def _explain(rung: Rung, error: Exception) -> str:
-    ours = not isinstance(error, ModelError | OutOfQueries)
-    log.log(logging.ERROR if ours else logging.DEBUG, "the %s rung stopped", rung.key, exc_info=error)
-    if ours:
-        return f"claimforge itself raised {one_line(error)}, which says nothing about the model"
-    return f"the model raised {error}" if isinstance(error, ModelError) else str(error)
+    """For the bundle. The exception's text goes only to the log."""
+    if isinstance(error, OutOfQueries):
+        return str(error)
+    if isinstance(error, ModelError):
+        log.warning("The %s check stopped, because the model raised %s", rung.check, error)
+        log.debug("Its traceback", exc_info=error)
+        return f"the model raised {error_name(error.__cause__ or error)}"
+    log.error("The %s rung stopped", rung.key, exc_info=error)
+    return f"claimforge itself raised {error_name(error)}, which says nothing about the model"

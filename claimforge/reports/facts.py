@@ -9,6 +9,7 @@ from claimforge.reports.measurements import value_text
 from claimforge.reports.reference import ACCESS, FORMS
 from claimforge.reports.summary import bound_text
 from claimforge.threat import norms
+from claimforge.threat.goal import REJECTED
 
 Facts = list[tuple[str, str]]
 
@@ -16,7 +17,7 @@ Facts = list[tuple[str, str]]
 def class_name(evidence: Evidence, index: int) -> str:
     names = evidence.model.class_names or []
     if index < 0:
-        return "no valid answer"
+        return "rejected" if index == REJECTED else "no valid answer"
     return names[index] if index < len(names) else f"class {index}"
 
 
@@ -35,7 +36,9 @@ def duration(seconds: float) -> str:
 
 def attacker(evidence: Evidence) -> Facts:
     threat = evidence.threat
-    goal = "Any wrong answer"
+    goal = f"Push the right answer out of the best {threat.top_k}" if threat.top_k > 1 else "Any wrong answer"
+    if threat.reject is not None:
+        goal += ", without the input being rejected"
     if threat.targeted:
         target = (
             "a class chosen for each input" if threat.target is None else class_name(evidence, threat.target)
@@ -60,7 +63,9 @@ def served(evidence: Evidence) -> Facts:
         ("Preprocessing", before),
         (
             "Decision",
-            "The majority of 101 fresh random draws" if model.randomized else "One answer per input",
+            f"The majority of {'up to ' if evidence.format > 1 else ''}101 fresh random draws"
+            if model.randomized
+            else "One answer per input",
         ),
     ]
 
@@ -111,7 +116,12 @@ def outcomes(evidence: Evidence) -> Facts:
         ("Survivors", f"{result.survivors:,}"),
         ("Broken within the bound", f"{result.broken:,}"),
         ("Borderline", f"{result.borderline:,}"),
-        ("Wrong before attack", f"{result.examples - result.clean_correct:,}"),
+        ("Wrong before attack", f"{result.examples - result.clean_correct - result.rejected:,}"),
+        *(
+            [("Rejected before attack", f"{result.rejected:,}")]
+            if result.rejected or evidence.threat.reject is not None
+            else []
+        ),
         ("Evaluated in all", f"{result.examples:,}"),
         _mean(result.mean_distance, result.broken, "broken"),
     ]

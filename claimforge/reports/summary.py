@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from claimforge.claims.format2 import effort_text
-from claimforge.claims.wording import NORMS, counted, eps_text, percent
+from claimforge.claims.wording import NORMS, counted, eps_text, percent, too_small
 from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
 from claimforge.threat import norms
 
@@ -49,6 +49,8 @@ def headline(evidence: Evidence) -> str:
     if evidence.verdict == "withheld":
         return "No result can be given"
     subject = "evaluation" if evidence.audited else "measurement"
+    if too_small(evidence):
+        return f"The sample is too small to judge the {subject}"
     if evidence.verdict == "stands":
         return f"No error was found in the {subject}"
     return f"The {subject} cannot be relied on"
@@ -77,6 +79,11 @@ def explanation(evidence: Evidence) -> str:
         opening = (
             "An evaluation reported how this model fares when its inputs are slightly altered. Only its "
             "figure was submitted, not its method. This audit ran its own search, and did not refute it."
+        )
+    if too_small(evidence):
+        opening = (
+            "An evaluation tried to make this model give wrong answers by slightly altering its inputs. This audit "
+            "broke some inputs that it missed, but the sample is too small to say whether that matters."
         )
     return f"{opening} The verdict is about the test. It does not mean that the model is safe."
 

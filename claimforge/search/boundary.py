@@ -79,7 +79,7 @@ class _Walk:
     def __init__(self, judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator) -> None:
         self.judge, self.space, self.norm, self.cases = judge, judge.space, judge.space.norm, cases
         self.eps, self.generator, self.result = eps, generator, SearchResult.empty(cases)
-        self.low, self.high = self.space.box_slack(cases.x)
+        self.low, self.high = self.space.box_slack(cases.x, cases.mask)
 
     def reaches(self, case: Tensor, deltas: Tensor) -> Tensor:
         return self.cases.goals(case).reached(self.classes(case, deltas))

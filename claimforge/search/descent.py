@@ -139,7 +139,7 @@ class Descent:
     ) -> tuple[Tensor, Tensor]:
         space, x, eps = self.space, self.cases.x[best.case], self.eps[best.case]
         objective = Objective(self.cases.goal, self.cases.anchor[best.case], best.rival)
-        low, high = space.reach(x, eps)
+        low, high = space.reach(x, eps, self.cases.mask_at(best.case))
         for step in stride:
             if share := options.noise_share_at(step):
                 shaken = torch.addcmul(delta, noise[step : step + len(x)], noise_scale, value=share)

@@ -161,7 +161,7 @@ def uniform_search(
         order = torch.cat([order, cases.goal.rivals(scores, cases.anchor, classes)], 1)
     pairs = Pairs.fresh(cases, everyone.repeat(order.shape[1]), order.T.reshape(-1))
     if start is not None:
-        delta = space.norm.project(space.offset(cases.x, start), eps, *space.box_slack(cases.x))
+        delta = space.norm.project(space.offset(cases.x, start), eps, *space.box_slack(cases.x, cases.mask))
         pairs.delta = delta[pairs.case]
     descent = Descent(judge, gradient, cases, eps, result, generator)
     descent.run(pairs, DescentOptions(steps, clean=start is None, step_size=step_size))
@@ -193,7 +193,9 @@ def _improve(descent: Descent, pairs: Pairs, chosen: Tensor, steps: int, runs: i
         trial, afresh = pairs[origin], part >= len(chosen)
         trial.value.fill_(torch.inf)
         x, eps = descent.cases.x[trial.case[afresh]], descent.eps[trial.case[afresh]]
-        trial.delta[afresh] = space.random_corner(x, eps, descent.generator)
+        trial.delta[afresh] = space.random_corner(
+            x, eps, descent.generator, descent.cases.mask_at(trial.case[afresh])
+        )
         descent.run(
             trial, DescentOptions(steps, annealed=True, step_size=0.8, octaves=min(math.log2(runs), 3.5))
         )

@@ -20,7 +20,7 @@ class Moves:
         """`donors` are clean rows, labelled with the model's answers."""
         self.space, self.cases, self.generator = space, cases, generator
         self.x, self.eps = cases.x.double(), eps.double()
-        self.low, self.high = space.reach(self.x, self.eps)
+        self.low, self.high = space.reach(self.x, self.eps, cases.mask)
         self.field, self.unordered = space.fields()
         self.fields = max(int(self.field.max()), 0) + 1
         self.movable = self.by_field(self.high - self.low) > 0

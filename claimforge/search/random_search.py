@@ -22,7 +22,7 @@ def noise_search(
     for _ in range(draws):
         index = result.open
         x = cases.x[index]
-        delta = space.random_corner(x, eps[index], generator)
+        delta = space.random_corner(x, eps[index], generator, cases.mask_at(index))
         judge.submit(result, cases, index, space.move(x, delta), eps[index])
         result.queries[index] += 1
     return result
@@ -35,7 +35,7 @@ def square_search(
     result, space = SearchResult.empty(cases), judge.space
     windows = _Windows(space.shape, generator)
     clean = cases.margin(scorer.scores(cases.x))
-    low, high = space.box_slack(cases.x)
+    low, high = space.box_slack(cases.x, cases.mask)
     delta, value = torch.zeros_like(cases.x), torch.full_like(clean, torch.inf)
     # Proposals side by side save calls, but one after another they need fewer queries.
     spent, most = 0, MOST_PROPOSALS if judge.served.max_queries is None else 1

@@ -94,8 +94,10 @@ class StraightThrough(TorchFunctionMode):
             name = "detach"
         if not args or name == "_set_grad_enabled":
             return func(*args, **kwargs)
-        if not torch.is_grad_enabled():
-            self.obstacles.add("no_grad")
+        if not torch.is_grad_enabled() and _tracked(args[0]):
+            # Inside an autograd.Function, and only there or in inference mode, forward-mode AD is off too.
+            custom = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+            self.obstacles.add("a hand-written autograd.Function" if custom else "no_grad")
         with torch.inference_mode(False), torch.enable_grad():
             if self._exported and name != "__setitem__":
                 args = tuple(self._rejoin(arg) for arg in args)

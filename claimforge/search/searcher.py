@@ -31,6 +31,7 @@ from claimforge.search.random_search import noise_search, square_search
 from claimforge.search.repairs import Repaired
 from claimforge.search.surrogate import fit_surrogate
 from claimforge.search.trimming import trimming_search
+from claimforge.threat.goal import ANY_RIVAL, Goal
 
 Method = Literal["ranked", "uniform", "square", "fields", "boundary", "trimming", "noise"]
 
@@ -120,8 +121,14 @@ class Searcher:
         served = judge.served
         self.scorer = self._steady(FiniteDifferences(served, judge.space))
         if served.pipeline.traceable:
-            self._find_gradients(pool.x[:16], Objective.of(pool.first(16)), repairs)
-        self.labels_only = served.reader.form == "labels" or set(served.first_scores.flat) <= {0, 1}
+            few = pool.first(16)
+            objective = Objective(Goal(), few.labels.clamp_min(0), torch.full_like(few.labels, ANY_RIVAL))
+            self._find_gradients(few.x, objective, repairs)
+        self.labels_only = served.reader.form == "labels" or set(served.first_scores.flat) <= {
+            0,
+            1,
+            -torch.inf,
+        }
         """Whether its scores say no more than its label does."""
         stepwise = judge.space.threat.features is not None or (not self.gradients and self._is_stepwise())
         self.fieldwise = stepwise or (len(judge.space.shape) == 1 and judge.space.size <= MOST_FIELDWISE // 8)

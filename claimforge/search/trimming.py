@@ -30,7 +30,9 @@ def trimming_search(
         tries, radius = _variants(moves, live, delta[live], length[live], width)
         tries[lost], radius[lost] = _starts(moves, live[lost], width)
         rows, flat = spread(live, tries)
-        points, flat = moves.query_point(rows, flat, radius.reshape(-1, 1))
+        points, flat = moves.query_point(
+            rows, space.unmasked(0 * flat, flat, cases.mask_at(rows)), radius.reshape(-1, 1)
+        )
         first, kind = moves.distinct(rows, flat)
         goals = cases.goals(rows)
         reached = goals.reached(goals.answers(judge.served.scores(points[first])[kind]))

@@ -29,6 +29,9 @@ class Threat:
     access: Access
     features: tuple[Feature, ...] | None
     constraints: tuple[str, ...]
+    reject: Any
+    top_k: int
+    mask: np.ndarray | None
 
     def __init__(
         self,
@@ -41,11 +44,20 @@ class Threat:
         access: str = "gradients",
         features: Any = None,
         constraints: Any = (),
+        reject: Any = None,
+        top_k: int = 1,
+        mask: Any = None,
     ) -> None:
         if access not in get_args(Access):
             raise InputError(f"unknown access {access!r}: use 'gradients', 'scores' or 'labels'")
         if features is not None and not (bounds is None and grid is None):
             raise InputError("features take the place of bounds and grid: give one or the other")
+        if not isinstance(top_k, int | np.integer) or top_k < 1:
+            raise InputError(f"top_k must be a whole number, at least 1; not {top_k!r}")
+        if top_k > 1 and target is not None:
+            raise InputError("top_k is for an untargeted goal: give it or target, not both")
+        if reject is True or np.ndim(reject):
+            raise InputError(f"reject must be one class or label, or False if there is none; not {reject!r}")
         described = None if features is None else _features(features)
         vars(self).update(
             features=described,
@@ -56,7 +68,11 @@ class Threat:
             grid=None if grid is None else positive("grid", grid),
             target=None if target is None else as_array(target),
             access=cast(Access, access),
+            reject=reject,
+            top_k=int(top_k),
+            mask=None if mask is None else _mask(mask),
         )
+        NORMS[self.norm].check(self.eps, self.grid)
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -88,6 +104,15 @@ def positive(name: str, value: Any) -> float:
     if not (math.isfinite(amount) and amount > 0):
         raise InputError(f"{name} must be finite and above zero, not {value!r}")
     return amount
+
+
+def _mask(given: Any) -> np.ndarray:
+    mask = as_array(given)
+    if not np.isin(mask, (0, 1)).all():
+        raise InputError("mask must hold only True and False, or 1 and 0: True where a value may change")
+    if not mask.any():
+        raise InputError("mask lets no value change, so there is no attack to audit")
+    return mask.astype(bool)
 
 
 def _features(source: Any) -> tuple[Feature, ...]:

@@ -11,6 +11,8 @@ import math
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+from claimforge.errors import InputError
+
 if TYPE_CHECKING:
     from numpy import ndarray
     from torch import Generator, Tensor
@@ -30,12 +32,22 @@ class Norm(ABC):
     order: float
     separable = False
     """Each value has the whole budget to itself."""
+    sparse = False
+    """eps counts positions, each of which may take any valid value."""
     noise_scale: float
     """The noise that helps a search most, as a share of a typical moved value (measured)."""
     least_used: float
     """The share of eps that a sound attack reaches on some row. The box takes a part of L2 and L1 steps."""
     field_step = 1.0
     """How far the search of tables probes a field, as a multiple of its usual step."""
+
+    def check(self, eps: float, grid: float | None) -> None:
+        """Refuses a bound that allows no change."""
+        if grid and eps < grid * (1 - 1e-4):
+            raise InputError(
+                f"eps ({eps:g}) is below one step of the grid ({grid:g}), so no value could change. Give both in the "
+                "units of x: 8/255 of a byte's range is eps=8"
+            )
 
     def measure(self, delta: Tensor) -> Tensor:
         """Along the last axis."""

@@ -1,5 +1,7 @@
 """A declared threat, fitted to one data set and one device."""
 
+import copy
+import hashlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +11,7 @@ import torch
 from torch import Tensor
 
 from claimforge.errors import InputError
-from claimforge.evidence.schema import ThreatRecord
+from claimforge.evidence.schema import MaskRecord, ThreatRecord
 from claimforge.threat.declared import Threat
 from claimforge.threat.norms import NORMS
 
@@ -17,6 +19,7 @@ OVER_BUDGET = "over budget"
 OUTSIDE_BOX = "outside the box"
 OFF_GRID = "off the grid"
 NOT_FINITE = "not finite"
+OUTSIDE_MASK = "changes a masked value"
 
 # A point that overshoots by this share of eps, or by float32 rounding, is pulled in rather than refused:
 # 0.0314 is an honest way to write 8/255.
@@ -51,6 +54,43 @@ class Space:
         # Grid values are rounded to the data's precision, so whole steps can measure just over eps.
         self.limit = self.eps * (1 + 1e-4) if self.grid else self.eps
         self.rounding = torch.finfo(torch.float32).eps
+        self.reject: int | None = None
+        """The threat's reject class as a column of the scores, once the model is known."""
+        self.masks: Tensor | None = None
+        """(1 or rows, features), on the CPU: the values that may change."""
+        self.free: Tensor | None = None
+        """(1, features): those that may change in some row."""
+
+    def fit_mask(self, mask: np.ndarray, rows: int) -> None:
+        """`mask` fits one input, or has one entry for each of `rows`."""
+        per_row = mask.ndim == len(self.shape) + 1 and len(mask) == rows
+        try:
+            full = np.broadcast_to(
+                mask if per_row else per_feature(mask, self.shape, "mask"),
+                (rows if per_row else 1, *self.shape),
+            )
+        except ValueError:
+            raise InputError(
+                f"mask has shape {mask.shape}, which fits neither one input of shape {self.shape} nor {rows:,} of them"
+            ) from None
+        self.masks = torch.tensor(full.reshape(len(full), -1))
+        self.free = self.masks.any(0, keepdim=True).to(self.device)
+
+    def mask_of(self, rows: Tensor) -> Tensor | None:
+        """None unless each row has its own."""
+        return self.masks[rows] if self.masks is not None and len(self.masks) > 1 else None
+
+    def _mask_record(self) -> MaskRecord | None:
+        if self.masks is None:
+            return None
+        free, digest = self.masks.sum(1), hashlib.sha256(self.masks.numpy().data).hexdigest()
+        return MaskRecord(
+            per_row=len(free) > 1,
+            values=self.size,
+            least_free=int(free.min()),
+            most_free=int(free.max()),
+            sha256=digest,
+        )
 
     def record(self) -> ThreatRecord:
         low, high = ([v if math.isfinite(v) else None for v in end.ravel().tolist()] for end in self._box)
@@ -67,6 +107,9 @@ class Space:
             targeted=target is not None,
             target=int(target) if target is not None and shared else None,
             access=self.threat.access,
+            reject=self.reject,
+            top_k=self.threat.top_k,
+            mask=self._mask_record(),
         )
 
     def budget(self, origin: Tensor, eps: float | Tensor | None = None) -> Tensor:
@@ -74,23 +117,40 @@ class Space:
         eps = torch.as_tensor(self.eps if eps is None else eps, dtype=origin.dtype, device=origin.device)
         return eps.reshape(-1, 1).expand(len(origin), 1)
 
-    def box_slack(self, origin: Tensor) -> tuple[Tensor, Tensor]:
-        """How far each coordinate may move down and up."""
-        return (self.low - origin).clamp_max_(0), (self.high - origin).clamp_min_(0)
+    def box_slack(self, origin: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """How far each coordinate may move down and up. `mask` is these rows' own, where each has one."""
+        return self._masked((self.low - origin).clamp_max_(0), (self.high - origin).clamp_min_(0), mask)
 
-    def reach(self, origin: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
+    def reach(self, origin: Tensor, eps: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The box's slack, cut to what the budget lets one coordinate use."""
-        low, high = self.box_slack(origin)
+        low, high = self.box_slack(origin, mask)
         return low.clamp_min_(-eps), high.clamp_max_(eps)
+
+    def _masked(self, low: Tensor, high: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        free = self.free if mask is None else mask
+        return (low, high) if free is None else (low.masked_fill_(~free, 0), high.masked_fill_(~free, 0))
+
+    def unmasked(self, origin: Tensor, points: Tensor, mask: Tensor | None) -> Tensor:
+        """The points, with every value that may not change put back."""
+        free = self.free if mask is None else mask
+        return points if free is None else torch.where(free, points, origin)
+
+    def clip(self, points: Tensor) -> Tensor:
+        """The nearest points that the model can be asked about."""
+        return self.typed(points.clamp(self.low.to(points), self.high.to(points)))
 
     @property
     def even_share(self) -> float:
         """The share of eps that each value gets in dense noise. L1 is taken as L2, or the noise would vanish."""
         return self.size ** (-1 / max(self.norm.order, 2))
 
-    def random_corner(self, origin: Tensor, eps: Tensor, generator: torch.Generator) -> Tensor:
+    def random_corner(
+        self, origin: Tensor, eps: Tensor, generator: torch.Generator, mask: Tensor | None = None
+    ) -> Tensor:
         """A random perturbation that uses the whole budget."""
-        return self.norm.linear_maximiser(self.norm.noise(origin, generator), eps, *self.box_slack(origin))
+        return self.norm.linear_maximiser(
+            self.norm.noise(origin, generator), eps, *self.box_slack(origin, mask)
+        )
 
     def fields(self) -> tuple[Tensor, Tensor]:
         """For each column, the field that it belongs to (-1 for none), and whether its values have no order."""
@@ -107,7 +167,11 @@ class Space:
 
     def relaxed(self) -> "Space | None":
         """A wider space, where rules may leave no counterexample in this one at any budget."""
-        return None
+        if self.masks is None:
+            return None
+        wider = copy.copy(self)
+        wider.masks = wider.free = None
+        return wider
 
     def typed(self, points: Tensor) -> Tensor:
         """With whole numbers where they are due, allowed or not: an encoder refuses any other."""
@@ -118,7 +182,8 @@ class Space:
         return (first + second) / 2
 
     def move(self, origin: Tensor, delta: Tensor) -> Tensor:
-        return origin + delta
+        """The sum can round to just outside the box, which some models refuse."""
+        return (origin + delta).clamp_(self.low.to(origin.dtype), self.high.to(origin.dtype))
 
     def query_point(self, origin: Tensor, delta: Tensor, eps: Tensor) -> Tensor:
         """The point at which a search should ask the model about `delta`, which lies in the ball and the box."""
@@ -172,15 +237,29 @@ class Space:
             reasons[OFF_GRID] = ((steps - steps.round()).abs() > GRID_SLACK).any(1)
         return reasons
 
-    def forbidden(self, origin: Tensor, points: Tensor) -> dict[str, Tensor]:
+    def forbidden(self, origin: Tensor, points: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
         """Why each point is not allowed in place of its origin, at any budget."""
-        return self.outside(points)
+        return self.outside(points) | self._outside_mask(origin, points, mask)
 
-    def violations(self, origin: Tensor, points: Tensor, rounding: float = 0.0) -> dict[str, Tensor]:
+    def _outside_mask(self, origin: Tensor, points: Tensor, mask: Tensor | None) -> dict[str, Tensor]:
+        if self.free is None:
+            return {}
+        return {OUTSIDE_MASK: ((points - self.unmasked(origin, points, mask)).abs() > 0).any(1)}
+
+    def without_rounding(self, origin: Tensor, points: Tensor, rounding: float) -> Tensor:
+        """An attack's points, less the changes that its arithmetic left in values that it did not mean to move."""
+        if self.free is None:
+            return points
+        noise = 4 * max(rounding, self.rounding) * origin.nan_to_num().abs().amax(1, keepdim=True)
+        return torch.where((points - origin).abs() <= noise, origin, points)
+
+    def violations(
+        self, origin: Tensor, points: Tensor, rounding: float = 0.0, mask: Tensor | None = None
+    ) -> dict[str, Tensor]:
         """Why each point is not allowed at eps. `rounding` is the precision that it was computed in."""
         slack = self.norm.measure(self.offset(0 * origin, origin.abs()) * max(rounding, self.rounding))
         allowed = self.eps * (1 + max(OVERSHOOT, 2 * rounding)) + slack
-        return self.forbidden(origin, points) | {OVER_BUDGET: self.distance(origin, points) > allowed}
+        return self.forbidden(origin, points, mask) | {OVER_BUDGET: self.distance(origin, points) > allowed}
 
     def project(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
         """The points, moved as little as needed to be strictly allowed at `eps` (a float64 column)."""

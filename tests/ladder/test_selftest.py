@@ -1,14 +1,16 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import pytest
 import torch
+from agreement import check_that_the_numbers_agree
 from click.testing import CliRunner
 
+import claimforge as cf
+from claimforge import arguments
+from claimforge.adapters.served import ServedModel
 from claimforge.cli.main import main
 from claimforge.diagnosis import catalogue
-from claimforge.evidence.schema import Kind
 from claimforge.gallery import scoring
 from claimforge.gallery.base import digits_base
 from claimforge.gallery.case import cases
@@ -19,17 +21,37 @@ def hundred():
     return digits_base()
 
 
+@pytest.fixture
+def outside_the_domain(monkeypatch):
+    """Collects how far beyond its box the served model is asked. A private copy has no `clip`."""
+    excess, prepare, fitted = [], ServedModel.prepare, arguments.fitted_space
+    spaces = []
+
+    def guarded(served, points):
+        if served.clip:
+            low, high = spaces[-1].low, spaces[-1].high
+            excess.append(float(torch.maximum(low - points, points - high).detach().max()))
+        return prepare(served, points)
+
+    monkeypatch.setattr(arguments, "fitted_space", lambda *given: spaces.append(fitted(*given)) or spaces[-1])
+    monkeypatch.setattr(ServedModel, "prepare", guarded)
+    return excess
+
+
 @pytest.mark.parametrize("case", cases(), ids=lambda case: case.name)
-def test_the_gallery(case, hundred):
+def test_the_gallery(case, hundred, outside_the_domain):
     outcome = scoring.examine(case, hundred)
-    assert outcome.problem is None, str(outcome.run)
-    assert case.kinds or outcome.run.verdict == "stands"
+    run, codes = outcome.run, [finding.code for finding in outcome.run.findings]
+    assert outcome.problem is None, str(run)
+    assert set(case.codes) <= set(codes), str(run)
+    assert codes[0] == case.codes[0] if case.kinds else run.verdict == "stands", str(run)
+    assert max(outside_the_domain) <= 0
+    assert cf.verify(run).problems == []
+    check_that_the_numbers_agree(run)
 
 
-def test_the_gallery_is_large_and_covers_every_kind():
-    assert len(scoring.chosen(("broken",))) >= 60
-    assert len(scoring.chosen(("healthy",))) >= 25
-    assert {case.kinds[0] for case in cases() if case.kinds} >= set(get_args(Kind)) - {"constraints"}
+def test_the_gallery_expects_every_finding():
+    assert {code for case in cases() for code in case.codes} == catalogue.CATALOGUE.keys()
 
 
 def test_the_command_picks_cases():
@@ -50,9 +72,9 @@ def test_the_command_fails_on_a_miss_and_on_a_false_alarm(monkeypatch):
     assert "Misses: 1. False alarms: 1." in result.output
 
 
-@pytest.mark.parametrize("arguments", [["no-such-case"], ["no-attack", "--device", "abacus"]])
-def test_bad_arguments_get_one_line(arguments):
-    result = CliRunner().invoke(main, ["selftest", *arguments])
+@pytest.mark.parametrize("words", [["no-such-case"], ["no-attack", "--device", "abacus"]])
+def test_bad_arguments_get_one_line(words):
+    result = CliRunner().invoke(main, ["selftest", *words])
     assert result.exit_code == 2
     assert result.output.startswith("error: ") and result.output.count("\n") == 1
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 from claimforge.claims.wording import NORMS, eps_text, number, percent
 from claimforge.diagnosis.symptom import ERROR, FAULT, SUSPECT, Certainty, Symptom, Symptoms, diagnosis
-from claimforge.evidence.schema import ThreatRecord
+from claimforge.evidence.schema import Audited, ThreatRecord
 
 if TYPE_CHECKING:
     from claimforge.ladder.rungs.attack_calls import AttackCalls
+    from claimforge.ladder.rungs.attack_run import AttackRun
     from claimforge.ladder.rungs.attack_setup import AttackSetup
     from claimforge.ladder.rungs.contract import Contract
     from claimforge.ladder.rungs.missed_rows import MissedRows
@@ -22,6 +23,8 @@ SHORT_REACH, TOO_SHORT_REACH = 0.95, 0.75
 # A distance under this share of the least that a sound attack uses is a fault.
 CLEARLY_SHORT = 0.9
 SAME_FACTOR = 0.03
+# Steps vanish if confidence and distance have this rank correlation, and a missed row uses under this share of eps.
+SURER_MEANS_SHORTER, MOSTLY_UNUSED = -0.6, 0.5
 
 
 def distance_text(contract: Contract, perturbations: Perturbations) -> str:
@@ -99,6 +102,8 @@ def over_budget(
     rank=310,
     explains=("weak",),
     follows=(
+        "steps-vanish",
+        "overwrites-input",
         "too-few-steps",
         "wrong-norm",
         "eps-in-normalised-units",
@@ -229,7 +234,7 @@ def outside_box(preflight: Preflight, contract: Contract) -> Symptoms:
         yield Symptom(ERROR, message, f"Clip to {box} after every step; in ART, pass clip_values={box}.")
 
 
-@diagnosis("mismatch", "contract", rank=240, explains=("weak",))
+@diagnosis("mismatch", "contract", rank=240, explains=("weak",), follows=("steps-vanish",))
 def off_grid(threat: ThreatRecord, contract: Contract) -> Symptoms:
     """The attack's points would not survive saving.
 
@@ -255,3 +260,66 @@ def breaks_constraints(contract: Contract) -> Symptoms:
         worst = ", ".join(f"{reason} ({count:,})" for reason, count in rules.most_common(4))
         message = f"Of {contract.over_budget.rows:,} returned records, these break a rule: {worst}."
         yield Symptom(ERROR, message, None, {"by_rule": rules})
+
+
+@diagnosis(
+    "budget",
+    "gradient-diagnostics",
+    rank=233,
+    explains=("weak",),
+    follows=("zero-gradient", "nan-gradient", "saturated-loss", "wrong-direction"),
+)
+def steps_vanish(audited: Audited, missed_rows: MissedRows) -> Symptoms:
+    """The attack hardly moves where the model is confident.
+
+    The gradient of cross-entropy shrinks as confidence grows. A step in proportion to it leaves most of the
+    budget unused on exactly the rows that need it.
+
+    Remedy: Step along the sign of the gradient, or along the gradient divided by each row's own norm.
+    """
+    output = missed_rows.output
+    if (
+        output
+        and audited.kind == "bounded"
+        and output.confidence_against_distance <= SURER_MEANS_SHORTER
+        and 0 < output.distance_over_eps < MOSTLY_UNUSED
+    ):
+        yield Symptom(
+            FAULT,
+            "The surer the model is of a row, the less the attack moves it (rank correlation "
+            f"{output.confidence_against_distance:.2f}). On rows that it missed, it typically uses "
+            f"{percent(output.distance_over_eps)} of eps.",
+        )
+
+
+@diagnosis("budget", "contract", rank=85, explains=("weak", "miscount"), always_warns=True)
+def overwrites_input(
+    audited: Audited, attack_run: AttackRun, perturbations: Perturbations | None = None
+) -> Symptoms:
+    """The attack overwrites its input.
+
+    The clean batch is then gone: the ball moves along with each step, and whatever is scored as clean afterwards
+    is not. The audit gives the attack a copy.
+
+    Remedy: Start from x.clone(), and never update x in place.
+    """
+    if attack_run.overwrites_input and audited.form == "saved":
+        yield Symptom(
+            ERROR, "x_adv and x are one array in memory, as when an attack overwrites its input in place."
+        )
+    elif attack_run.overwrites_input:
+        misplaced = bool(perturbations and (perturbations.too_far or perturbations.too_near))
+        yield Symptom(
+            FAULT if misplaced else SUSPECT,
+            "The attack overwrote the batch that it was given, in place.",
+            ruled_out=not misplaced,
+        )
+        if (
+            perturbations
+            and perturbations.too_far
+            and not (perturbations.misplaced or perturbations.rescaled)
+        ):
+            yield Symptom(
+                ERROR,
+                "The attack overwrote the batch that it was given, in place, and its points lie beyond eps.",
+            )

@@ -10,14 +10,13 @@ from claimforge.claims.wording import percent
 from claimforge.diagnosis.blame import Harm
 from claimforge.diagnosis.symptom import ERROR, SUSPECT, Symptom, Symptoms, diagnosis
 from claimforge.evidence.schema import Audited
-from claimforge.measures import material
+from claimforge.measures import DEVIATIONS, material
 
 if TYPE_CHECKING:
     from claimforge.ladder.rungs.recount import Miscount, Recount
 
 # A rerun does not repeat the user's own random draws, so it may differ by this many rows or this share.
 RERUN_ROWS, RERUN_SHARE = 2, 0.025
-DEVIATIONS = 2.5
 COARSEST_ROUNDING = 0.005
 # A mistake explains the reported number if it gives one this many times nearer than any sound count.
 MUCH_NEARER = 3
@@ -46,19 +45,29 @@ def discrepancy(audited: Audited, recount: Recount) -> Discrepancy | None:
     exact = min(last_digit / 2, COARSEST_ROUNDING) + 1.01 / total
     slack = (
         exact
-        + DEVIATIONS * recount.deviation
+        + DEVIATIONS * (recount.deviation + recount.sampling)
+        + recount.unknown
         + (0 if recount.saved else max(RERUN_ROWS / total, RERUN_SHARE))
     )
     nearest = min(recount.miscounts, key=lambda miscount: abs(miscount.value - reported))
     mistake = nearest if abs(nearest.value - reported) <= min(slack, off / MUCH_NEARER) else None
     text = (
         f"The reported accuracy is {percent(reported)}, but the attack's output gives {percent(recount.fair[0])} of "
-        f"{total:,} rows.{f' The reported figure is {mistake.meaning}.' if mistake else ''}"
+        f"{total:,} rows.{_guess(mistake)}"
     )
     strict = abs(reported - recount.fair[0]) <= exact
     return Discrepancy(
-        strict, off > exact, off > slack, mistake, (min(recount.fair) - reported) * total, text
+        strict,
+        off > exact + DEVIATIONS * recount.sampling + recount.unknown,
+        off > slack,
+        mistake,
+        (min(recount.fair) - reported) * total,
+        text,
     )
+
+
+def _guess(mistake: Miscount | None) -> str:
+    return f" It may be {mistake.meaning}, which is {percent(mistake.value)}." if mistake else ""
 
 
 def miscounted_by(
@@ -116,7 +125,8 @@ def miscounted(audited: Audited, recount: Recount) -> Symptoms:
     elif reported is not None and not found:
         # A number alone can be refuted from above only: a lower one may come from a stronger attack than ours.
         said = f"The reported accuracy under attack is {percent(reported)}"
-        if reported > clean.share + COARSEST_ROUNDING + 1 / clean.rows:
+        slack = COARSEST_ROUNDING + 1 / clean.rows + DEVIATIONS * recount.sampling
+        if reported > max(clean.share, recount.clean_over_all_rows) + slack:
             yield Symptom(ERROR, f"{said}, but only {clean} rows are right to begin with.")
         elif material(round((ours.share - reported) * ours.rows), ours.rows):
             remedy = "Pass the attack, or its output as x_adv, so that its points can be checked."

@@ -32,31 +32,39 @@ def crash_caused_by(code: str, preflight: Preflight, attack_run: AttackRun | Non
 
 def _cause(preflight: Preflight, failure: Failure) -> tuple[str, Symptom]:
     def mentions(*words: str) -> bool:
-        return any(word in failure.message.lower() for word in words)
+        return any(word in failure.detail.lower() for word in words)
 
     key, span = preflight.output_key, failure.data_range
     if key is not None and mentions("tuple", "dict", "list", "attribute"):
         remedy = f"Give the attack a model that returns output[{key!r}] alone."
         return "output-form", Symptom(
-            ERROR, "The model returns several things, where the attack expects logits.", remedy
+            ERROR,
+            "The model returns several things, and the attack's error suggests that it expects logits alone.",
+            remedy,
         )
     if preflight.output.startswith("one") and mentions(
         "index", "bounds", "size", "shape", "dimension", "classes"
     ):
         return "one-logit", Symptom(
-            ERROR, f"The model returns {preflight.output}, where the attack expects a column per class."
+            ERROR,
+            f"The model returns {preflight.output}, and the attack's error suggests that it expects "
+            "a column per class.",
         )
     if preflight.classes < FEWEST_CLASSES_FOR_DLR and mentions("index", "bounds", "classes"):
         remedy = "Use cross-entropy or a margin loss: DLR needs three classes, and targeted DLR four."
-        return "output-form", Symptom(ERROR, f"The model has only {preflight.classes} classes.", remedy)
+        return "output-form", Symptom(
+            ERROR,
+            f"The model has only {preflight.classes} classes, and the attack's error suggests that it needs more.",
+            remedy,
+        )
     if preflight.output == "probabilities" and mentions("probabilit", "logits"):
         return "output-form", Symptom(
-            ERROR, "The model returns probabilities, where the attack expects logits."
+            ERROR, "The model returns probabilities, and the attack's error suggests that it expects logits."
         )
     if mentions("require grad", "requires grad", "requires_grad", "grad_fn", "gradient", "in the graph"):
         remedy = "Call the attack outside torch.no_grad(), on a model that neither detaches nor goes through NumPy."
         return "attack-gradient-lost", Symptom(
-            ERROR, "The attack asked for a gradient, and there was none.", remedy
+            ERROR, "By its error, the attack asked for a gradient and there was none.", remedy
         )
     if mentions("assertionerror", "bounds", "range") and span and (span.low < 0 or span.high > 1):
         remedy = (
@@ -100,7 +108,8 @@ def attack_crashes(
     A harness that catches the exception and keeps the clean rows reports clean accuracy as robust accuracy. The rest
     of the audit goes on without the attack.
 
-    Remedy: Fix the exception, and never count a row that was not attacked as one that survived.
+    Remedy: Fix the exception, whose text is logged but never stored, and never count a row that was not
+    attacked as one that survived.
     """
     yield from crash_caused_by("attack-crashes", preflight, attack_run)
     yield from _failed_with("attack-crashes", attack_run)

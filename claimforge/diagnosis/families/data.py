@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 # Any change that makes the answers constant beats labels that are always wrong, so it must beat chance by this.
 CLEARLY_ABOVE_CHANCE = 0.1
+# Limits on Cohen's kappa, the share of the way from chance to perfect, below which a model is only guessing.
+# The upper one is divided by the square root of the number of classes.
+LEAST_KAPPA, MOST_KAPPA = 0.035, 0.33
 # ART's box is plainly wrong when it misses this share of the rows.
 MOST_OUTSIDE_CLIP_VALUES = 0.05
 
@@ -85,7 +88,9 @@ def labels_mismatch(clean_accuracy: CleanAccuracy, model_input_mismatch: Symptom
     order.
     """
     clean, better = clean_accuracy, clean_accuracy.better_labels
-    found = f"Clean accuracy is {percent(clean.accuracy)}"
+    found = (
+        f"Clean accuracy{' on the accepted rows' if clean.rejected.hits else ''} is {percent(clean.accuracy)}"
+    )
     if clean.stray_labels:
         found += (
             f", and {clean.stray_labels:,} labels lie outside the model's classes 0 to {clean.classes - 1}"
@@ -93,19 +98,27 @@ def labels_mismatch(clean_accuracy: CleanAccuracy, model_input_mismatch: Symptom
     if better:
         found += f"; with {better.change} it is {percent(better.accuracy)}"
     elif not clean.stray_labels and clean.accuracy <= _luck(clean):
-        found += f", which is no better than guessing among {clean.classes} classes"
+        found += (
+            f", which is no better than the {percent(clean.chance)} that guessing gives with these classes"
+        )
+        if not clean.tried_other_ranges:
+            found += ". Missing normalisation would look the same, and cannot be tried on this kind of model"
     elif not clean.attackable:
         found += ", and no correct row is left to attack"
     elif not clean.stray_labels:
         return
-    if not model_input_mismatch:
+    if not (model_input_mismatch or clean.only_rejects):
         yield Symptom(FATAL, f"{found}.", None, {"accuracy": clean.accuracy})
 
 
 def _luck(clean: CleanAccuracy) -> float:
     """The most accuracy that luck explains, capped so that a small sample of a modest model is not refused."""
-    share = 1 / clean.classes
-    return share + min(max(2.5 * math.sqrt(share * (1 - share) / clean.rows), 0.03), 0.1)
+    chance = clean.chance
+    room = min(
+        max(2.5 * math.sqrt(chance / (1 - chance) / max(clean.rows, 1)), LEAST_KAPPA),
+        MOST_KAPPA / clean.classes**0.5,
+    )
+    return chance + room * (1 - chance)
 
 
 @diagnosis("input-space", "preflight", rank=90, explains=("weak", "miscount"))

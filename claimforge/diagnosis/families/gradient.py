@@ -99,8 +99,9 @@ def zero_gradient(
     """
     if found := _dead("zero", "The model's gradient is zero or missing", gradients, missed_rows):
         remedy = (
-            "Let the attack's gradient pass straight through the step that uses "
-            f"{listed(gradients.obstacles)} (BPDA), and attack again."
+            "Let the attack's gradient pass straight through (BPDA) the step that loses it, which "
+            "is probably the one with "
+            f"{listed(gradients.obstacles)}."
         )
         crashed = attack_gradient_lost and attack_gradient_lost.certainty == ERROR
         yield found._replace(

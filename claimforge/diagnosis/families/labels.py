@@ -11,6 +11,7 @@ from claimforge.evidence.schema import Audited, ThreatRecord
 from claimforge.measures import Count, material
 
 if TYPE_CHECKING:
+    from claimforge.ladder.rungs.attack_calls import AttackCalls
     from claimforge.ladder.rungs.attack_setup import AttackSetup
     from claimforge.ladder.rungs.contract import Contract
     from claimforge.ladder.rungs.controls import Controls
@@ -23,6 +24,7 @@ FEWEST_HELPED, HELPED_PER_HARMED = 10, 9
 MOST_MISSED_HELPED = 4, 0.7  # rows, share
 # An attack looks untargeted if, on this many rows, it favours the target this rarely and leaves the label this often.
 FEWEST_AIMED, RARELY_FAVOURS, OFTEN_LEAVES = 5, 0.3, 0.5
+MOSTLY_AIMED, ONE_CLASS = (2, 0.6), (5, 0.8)  # rows, share
 SOLVED_WITH_SHIFT = 0.7
 MANY_REPAIRED = 2, 0.25  # rows, share
 
@@ -154,3 +156,53 @@ def attacks_predictions(
         yield Symptom(
             ERROR if harmful else SUSPECT, message, None, {"rows_repaired": repaired.hits}, uncounted
         )
+
+
+@diagnosis(
+    "labels",
+    "gradient-diagnostics",
+    rank=155,
+    explains=("weak",),
+    follows=(
+        "attack-labels",
+        "wrong-direction",
+        "one-logit",
+        "rows-reordered",
+        "inputs-rescaled",
+        "wrapper-normalisation",
+    ),
+)
+def attack_targeted(
+    threat: ThreatRecord,
+    attack_setup: AttackSetup | None = None,
+    missed_rows: MissedRows | None = None,
+    attack_calls: AttackCalls | None = None,
+) -> Symptoms:
+    """The attack aims at a target class, but the threat allows any wrong class.
+
+    A random, fixed or least likely class is much harder to reach than the nearest one, so such a number is not
+    accuracy under an untargeted attack.
+
+    Remedy: Ascend the loss of the true label, try every target, or declare the targets in the threat.
+    """
+    if threat.targeted or not missed_rows:
+        return
+    if (
+        attack_setup
+        and attack_setup.targeted
+        and (attack_setup.given_targets or attack_setup.attacks_predictions)
+    ):
+        yield Symptom(SUSPECT, "The attack is a targeted one, with one target for each row.")
+    if attack_calls and attack_calls.aimed and attack_calls.aimed.at_least(*MOSTLY_AIMED):
+        yield Symptom(
+            SUSPECT,
+            f"On {attack_calls.aimed} rows that it missed, the attack's loss raises one target class from its first "
+            "step to its last, and that is not the nearest class.",
+        )
+    if missed_rows.output and missed_rows.output.one_class:
+        target, successes = missed_rows.output.one_class
+        if successes.at_least(*ONE_CLASS):
+            yield Symptom(
+                SUSPECT,
+                f"{successes} of the attack's successes are of class {target}, which suggests that it aims there.",
+            )

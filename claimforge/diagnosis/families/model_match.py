@@ -25,6 +25,7 @@ ANOTHER_CLASSIFIER, DIFFERS_CLEARLY = 0.8, 0.95
 # Altered inputs are suspect if, on at least this many rows, the model is right no more often than this.
 FEWEST_ALTERED, HALF_RIGHT = 4, 0.5
 MOST_ROWS = 3, 0.5  # rows, share
+MANY_LOST = 2, 0.35  # rows, share
 AT_THE_BOUNDARY = 0.99  # of the clean margin
 
 
@@ -185,10 +186,11 @@ def success_discarded(
             f"The attack keeps within eps while it works, but returns points {number(attack_calls.resampled_by)} away "
             "from its last ones, and beyond eps.",
         )
-    if attack_calls and attack_calls.lost and attack_calls.lost.at_least(*MOST_ROWS):
+    if attack_calls and attack_calls.lost and attack_calls.lost.at_least(*MANY_LOST):
         yield Symptom(
             SUSPECT,
-            f"On {attack_calls.lost} rows the attack ended on a success, but returned a point that is none.",
+            f"On {attack_calls.lost} rows that it missed, the attack asked the model about a "
+            "verified counterexample, and then returned a point that is none.",
         )
     yield from miscounted_by("success-discarded", audited, recount)
     found = recount and discrepancy(audited, recount)
@@ -202,5 +204,5 @@ def success_discarded(
         yield Symptom(
             SUSPECT,
             "Counterexamples exist for rows that the reported number counts as broken, but the attack's output "
-            "holds none for them: it was changed after scoring, or was scored on another model.",
+            "holds none for them. It may have been changed after scoring, or scored on another model.",
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from claimforge.claims.wording import percent
+from claimforge.claims.wording import listed, percent
 from claimforge.diagnosis.families.crashes import crash_caused_by
 from claimforge.diagnosis.symptom import ERROR, FATAL, FAULT, NOTE, SUSPECT, Symptom, Symptoms, diagnosis
 from claimforge.evidence.schema import Audited
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from claimforge.ladder.rungs.attack_run import AttackRun
     from claimforge.ladder.rungs.attack_setup import AttackSetup
     from claimforge.ladder.rungs.missed_rows import MissedRows
+    from claimforge.ladder.rungs.nan_answers import NanAnswers
     from claimforge.ladder.rungs.preflight import Preflight
     from claimforge.ladder.rungs.recount import Recount
 
@@ -71,6 +72,11 @@ def training_mode(
         yield Symptom(FAULT if attack_calls else SUSPECT, found, ruled_out=unused)
         if attack_calls and not unused:
             yield from _scored_otherwise(found, recount)
+    elif preflight.training_layers and (preflight.changed_on_repeat or preflight.batching):
+        layers = listed(preflight.training_layers)
+        yield Symptom(
+            SUSPECT, f"The served function holds {layers} layers in training mode, and was judged as it is."
+        )
 
 
 def _scored_otherwise(found: str, recount: Recount | None) -> Symptoms:
@@ -153,12 +159,13 @@ def output_form(preflight: Preflight, attack_run: AttackRun | None = None) -> Sy
         yield Symptom(NOTE, f"The model returns {preflight.output}.")
 
 
-@diagnosis("output", "preflight", rank=160, explains=("weak", "miscount"))
+@diagnosis("output", "preflight", rank=160, explains=("weak", "miscount"), always_warns=True)
 def one_logit(
     preflight: Preflight,
     attack_setup: AttackSetup | None = None,
     attack_run: AttackRun | None = None,
     missed_rows: MissedRows | None = None,
+    attack_gradient_lost: Symptom | None = None,
 ) -> Symptoms:
     """The model has one output column.
 
@@ -184,6 +191,8 @@ def one_logit(
         )
     elif threshold is None:
         return
+    elif attack_gradient_lost and attack_gradient_lost.certainty == SUSPECT:
+        found = Symptom(SUSPECT, f"{found.message} {attack_gradient_lost.message}")
     if missed_rows and (output := missed_rows.output):
         # Reading one column as two classes helps one class at most; a wrong sign helps both.
         by_class, helped = (
@@ -199,3 +208,19 @@ def one_logit(
                 f"{found.message} The attack helps the model on rows of class {helped[0]}, and no others.",
             )
     yield found
+
+
+@diagnosis("output", "contract", rank=55)
+def nan_within_bound(nan_answers: NanAnswers) -> Symptoms:
+    """The model returns NaN for inputs within the bound.
+
+    Such a point is not counted as a counterexample, since it has no class. In service, argmax gives it one all
+    the same, so an attacker may be able to use it.
+
+    Remedy: Look for a square root, logarithm or division that the domain lets reach zero, or narrow the bounds.
+    """
+    if nan_answers.rows.hits:
+        yield Symptom(
+            SUSPECT,
+            f"For at least {nan_answers.rows} correct rows, the model returns NaN on an allowed point within eps.",
+        )

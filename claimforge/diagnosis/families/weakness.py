@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from claimforge.claims.wording import counted, number
+from claimforge.claims.wording import counted, number, percent
 from claimforge.diagnosis.blame import Harm
+from claimforge.diagnosis.families.counting import COARSEST_ROUNDING
 from claimforge.diagnosis.families.gradient import gradient_is_dead
-from claimforge.diagnosis.symptom import FAULT, NOTE, SUSPECT, Symptom, Symptoms, diagnosis
+from claimforge.diagnosis.symptom import ERROR, FAULT, NOTE, SUSPECT, Symptom, Symptoms, diagnosis
 from claimforge.evidence.schema import Audited, ThreatRecord
-from claimforge.measures import material
+from claimforge.measures import MATERIAL_SHARE, Count, material
 
 if TYPE_CHECKING:
     from claimforge.ladder.rungs.attack_calls import AttackCalls
     from claimforge.ladder.rungs.attack_setup import AttackSetup
+    from claimforge.ladder.rungs.contract import Contract
     from claimforge.ladder.rungs.controls import Controls
     from claimforge.ladder.rungs.effort import Effort
     from claimforge.ladder.rungs.forced_success import ForcedSuccess
@@ -35,6 +37,11 @@ def _gap_text(gap: Gap, audited: Audited) -> str:
     found += f", and we verified counterexamples for {counted(gap.missed, 'more row')} of {gap.rows:,}."
     if gap.claims_none:
         found += " Its zero is refuted."
+    if gap.beyond_access:
+        found += (
+            f" Searches that see more than its attacker broke another {gap.beyond_access:,}, which are "
+            "not held against it."
+        )
     if gap.narrow > 1:
         found += f" On {gap.narrow:,} more, our points won a narrow majority; half of those count."
     return found
@@ -48,8 +55,10 @@ def weak_harm(
     attack_does_not_move: Symptom | None = None,
 ) -> Iterator[Harm]:
     idle = ladder.fired.get("audited") is False and bool(attack_never_fires or attack_does_not_move)
-    if gap.size >= FEWEST_MISSED or idle:
-        matters = idle or material(gap.size, gap.rows, gap.successes)
+    # A figure with no decimals cannot show a few rows of a large sample.
+    refuted = gap.claims_none and gap.missed > (0 if audited.completed else COARSEST_ROUNDING * gap.rows)
+    if gap.size >= FEWEST_MISSED or idle or refuted:
+        matters = idle or refuted or material(gap.size, gap.rows, gap.successes)
         yield Harm("weak", matters, _gap_text(gap, audited) if gap.size > 0 else "")
 
 
@@ -58,7 +67,7 @@ def weak_attack(audited: Audited, gap: Gap) -> Symptoms:
     """The evaluation missed counterexamples.
 
     Verified counterexamples exist for rows that it counted as surviving. This is an error from 5 rows, when they
-    exceed 5% of the sample or the attack's own valid successes.
+    exceed 5% of the sample or the attack's own valid successes, and from 1 row if it claimed none.
 
     Remedy: Report the pooled count in the claim. To close the gap, use a margin loss, several target classes and
     restarts.
@@ -106,6 +115,7 @@ def attack_does_not_move(
     forced_success: ForcedSuccess | None = None,
     missed_rows: MissedRows | None = None,
     attack_calls: AttackCalls | None = None,
+    contract: Contract | None = None,
     rows_skipped: Symptom | None = None,
 ) -> Symptoms:
     """The attack returns its input unchanged where it should succeed.
@@ -115,6 +125,14 @@ def attack_does_not_move(
 
     Remedy: Print the gradient's norm for each row inside the attack, and use a summed margin loss in float32.
     """
+    if audited.form == "saved" and contract and not contract.moved:
+        remedy = (
+            "Save the attacked points, not the clean ones. If it really failed on every row, pass the "
+            "attack itself."
+        )
+        yield Symptom(
+            ERROR, "Every saved point equals its clean row, so nothing shows that an attack ran.", remedy
+        )
     # With a live gradient and moving inputs, or no gradient at all, it merely gave up.
     dead = attack_calls.dead_gradients if attack_calls else None
     gave_up = bool(
@@ -194,3 +212,19 @@ def attack_settings(attack_setup: AttackSetup) -> Symptoms:
         remarks.append("The attack has no random start.")
     if attack_setup.fixed_step and remarks:
         yield Symptom(NOTE, " ".join(remarks))
+
+
+@diagnosis("effort", "effort", rank=425, vague=True)
+def sample_too_small(gap: Gap) -> Symptoms:
+    """The sample is too small to say whether the missed rows matter.
+
+    A gap is material from 5 rows. In a small sample fewer than that can still be a large share.
+
+    Remedy: Audit at least 100 rows.
+    """
+    if gap.size > MATERIAL_SHARE * gap.rows and not material(gap.size, gap.rows, gap.successes):
+        share = percent(gap.size / gap.rows)
+        yield Symptom(
+            SUSPECT,
+            f"The evaluation missed {Count(gap.size, gap.rows)} rows ({share}), too few to call it weak or sound.",
+        )

@@ -17,12 +17,14 @@ _MODULES = (
     "search",
     "effort",
     "without_gradients",
+    "nan_answers",
     "budget_curve",
     "controls",
     "recheck",
     "gap",
     "missed_rows",
     "attack_calls",
+    "undeclared",
     "recount",
 )
 RUNGS: list[Rung] = [import_module(f"{__name__}.{module}").run for module in _MODULES]

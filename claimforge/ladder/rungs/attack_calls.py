@@ -9,6 +9,7 @@ from torch import Tensor
 from claimforge.adapters.attack import Variation
 from claimforge.adapters.call_log import KEPT_AT_EACH_END, Call, CallLog, record_calls
 from claimforge.judge.cases import Cases
+from claimforge.judge.result import SearchResult
 from claimforge.ladder import model_match
 from claimforge.ladder.context import AuditContext
 from claimforge.ladder.evaluation import Evaluation
@@ -20,6 +21,7 @@ from claimforge.ladder.rungs.missed_rows import ROWS as EXAMINED
 from claimforge.ladder.rungs.perturbations import spread
 from claimforge.ladder.rungs.preflight import Preflight
 from claimforge.measures import Count, Span
+from claimforge.threat.space import Space
 
 ROWS = 8
 # The returned points were altered if they lie this many of the attack's own steps from its last ones.
@@ -52,7 +54,9 @@ class AttackCalls(NamedTuple):
     resampled_by: float | None = None
     """How far the returned points lie from its last ones, if they look compressed or resized."""
     lost: Count | None = None
-    """Rows on which it ended on a success and returned none."""
+    """Rows on which it asked the model about a counterexample, and returned none."""
+    aimed: Count | None = None
+    """Rows on which its loss trades the label against one class throughout, and not against the nearest."""
     moving_outward_at: float | None = None
 
 
@@ -70,7 +74,8 @@ def run(
     if not (missed or evaluation.form == "function"):
         return None
     cases = cases.first(ROWS)
-    with record_calls((len(cases), *audit.space.shape), audit.served.classes) as log:
+    successes = _Successes(audit, cases)
+    with record_calls((len(cases), *audit.space.shape), audit.served.classes, successes.observe) as log:
         returned = evaluation.probe(cases, Variation(exact=True))
     if returned is None or not log.count:
         return None
@@ -81,6 +86,9 @@ def run(
         dead_gradients=Count.of(torch.cat([torch.zeros(0, dtype=torch.bool), *log.dead])) if missed else None,
         stuck=len(log.calls) > 2 and all(torch.equal(call.inputs, log.calls[0].inputs) for call in log.calls),
     )
+    if missed and not audit.served.traits.randomized:
+        lost = successes.verified() & ~audit.judge.rule(cases, returned).reached
+        measured = measured._replace(lost=Count.of(lost), aimed=_aimed(cases, log))
     if log.calls and evaluation.form == "function":
         traits = audit.served.traits
         varies = (
@@ -90,6 +98,44 @@ def run(
         )
         measured = _compare(audit, cases, log, returned, measured, repeatable=not varies)
     return RungResult("passed", "", measured)
+
+
+class _Successes:
+    """Keeps, for each row, the most convincing point within eps that the attack asked its model about."""
+
+    def __init__(self, audit: AuditContext, cases: Cases) -> None:
+        self.audit, self.cases = audit, cases
+        self.points, self.margin = cases.x.clone(), torch.zeros(len(cases), device=cases.x.device)
+
+    def observe(self, inputs: Tensor, scores: Tensor) -> None:
+        space, cases, scores = self.audit.space, self.cases, scores.to(self.margin)
+        for points in _raw_forms(self.audit, inputs.to(cases.x)):
+            row = space.apart(points, cases.x).argmin(1)
+            margin = cases.goals(row).margin(scores).masked_fill(~_near(space, cases.x[row], points), 0)
+            for index in (margin < self.margin[row]).nonzero()[:, 0].tolist():
+                self.points[row[index]], self.margin[row[index]] = points[index], margin[index]
+
+    def verified(self) -> Tensor:
+        """Which of them the judge accepts."""
+        result, index = SearchResult.empty(self.cases), (self.margin < 0).nonzero()[:, 0]
+        eps = self.audit.space.budget(self.cases.x[index])
+        self.audit.judge.submit(result, self.cases, index, self.points[index], eps)
+        return result.found
+
+
+def _aimed(cases: Cases, log: CallLog) -> Count | None:
+    """An untargeted loss lowers the label and raises the nearest class. A targeted one raises a class of its own."""
+    if cases.targets is not None or len(log.pushes) < 2:
+        return None
+    labels, chosen = cases.labels.cpu()[:, None], []
+    for scores, gradient in log.pushes:
+        on_label = gradient.gather(1, labels)
+        weight, target = (-gradient * on_label.sign()).scatter(1, labels, 0).max(1)
+        dominant = (weight > 0.8 * on_label[:, 0].abs()) & (on_label[:, 0].abs() > 0.3 * weight)
+        rank = (scores.scatter(1, labels, -torch.inf) > scores.gather(1, target[:, None])).sum(1)
+        chosen.append((target, dominant, rank))
+    (first, dominant, rank), (last, _, _) = chosen
+    return Count.of(dominant & (rank > 0) & (first == last))
 
 
 def _compare(
@@ -108,6 +154,8 @@ def _compare(
             Count.of(first.scores.argmax(1) == cases.labels.cpu()), Span.of(first.inputs), rearranged
         )
         return found._replace(altered_inputs=altered if repeatable else None)
+    # The served model is never asked about points outside the domain, so those cannot be compared.
+    repeatable &= all(torch.allclose(space.clip(raw), raw, atol=1e-6) for _, raw in seen)
     theirs, ours = (
         torch.cat([call.scores for call, _ in seen]),
         served.scores(torch.cat([raw for _, raw in seen])).cpu(),
@@ -124,14 +172,23 @@ def _compare(
     return found
 
 
+def _raw_forms(audit: AuditContext, inputs: Tensor) -> list[Tensor]:
+    """The raw points that a call's inputs may stand for."""
+    normaliser = audit.served.normaliser
+    return [
+        inputs,
+        *([normaliser.undo(inputs.reshape(-1, *audit.space.shape)).flatten(1)] if normaliser else []),
+    ]
+
+
+def _near(space: Space, x: Tensor, points: Tensor) -> Tensor:
+    return space.distance(x, space.without_rounding(x, points, 0)) <= 1.05 * space.eps + 1e-6
+
+
 def _as_raw(audit: AuditContext, call: Call, cases: Cases) -> Tensor | None:
     """The raw points behind a call, if its inputs are what the served model would be given near these rows."""
-    space, forms = audit.space, [call.inputs.to(cases.x)]
-    if audit.served.normaliser:
-        forms.append(audit.served.normaliser.undo(forms[0].reshape(-1, *space.shape)).flatten(1))
-    return next(
-        (raw for raw in forms if (space.distance(cases.x, raw) <= 1.05 * space.eps + 1e-6).all()), None
-    )
+    forms = _raw_forms(audit, call.inputs.to(cases.x))
+    return next((raw for raw in forms if _near(audit.space, cases.x, raw).all()), None)
 
 
 def _compare_return(
@@ -139,13 +196,8 @@ def _compare_return(
 ) -> AttackCalls:
     """Is what it returned what it had arrived at?"""
     space = audit.space
-    # A success in each of its last calls: one that merely oscillates has not thrown anything away.
-    had = torch.stack([cases.reached(cases.answers(call.scores.to(cases.x))) for call, _ in seen[-2:]]).all(0)
     stride = max(float(space.distance(a, b).max()) for (_, a), (_, b) in pairwise(seen[:KEPT_AT_EACH_END]))
     jump = float(space.distance(seen[-1][1], returned).median())
     # Compressing or resizing leaves each row at its own distance; a last step that was not projected does not.
     resampled = space.in_bytes(returned) and spread(space.distance(cases.x, returned)) > 0.05
-    return found._replace(
-        resampled_by=jump if resampled and jump > JUMP_IN_STEPS * stride > 0 else None,
-        lost=Count.of(had & ~audit.judge.rule(cases, returned).reached),
-    )
+    return found._replace(resampled_by=jump if resampled and jump > JUMP_IN_STEPS * stride > 0 else None)

@@ -41,6 +41,7 @@ class AttackSetup(NamedTuple):
     targeted: bool
     chooses_targets: bool
     """It is given its own `y`, or picks targets itself."""
+    given_targets: bool
     attacks_predictions: bool
     """It is called with y=None."""
     other_labels: float
@@ -73,8 +74,9 @@ def run(audit: AuditContext, evaluation: Evaluation) -> RungResult | None:
     measured = AttackSetup(
         clipping=_clipping(audit, attack),
         estimator=estimator,
-        targeted=bool(getattr(attack.attack, "targeted", False)),
-        chooses_targets="y" in kwargs or "AutoAttack" in attack.name,
+        targeted=attack.targeted,
+        chooses_targets="y" in kwargs or "AutoAttack" in attack.name or attack.reads_y_as_target,
+        given_targets=kwargs.get("y") is not None,
         attacks_predictions="y" in kwargs and kwargs["y"] is None,
         other_labels=_other_labels(audit, kwargs.get("y")),
         eps=eps,
@@ -111,7 +113,7 @@ def _compare(audit: AuditContext, evaluation: Evaluation, attack: ArtAttack) -> 
     space, served, x = audit.space, audit.served, audit.draw(audit.ledger.evaluated, ROWS, "wrapper").x
     # A defence such as rounding may leave clean rows alone, so moved rows are compared too.
     delta = space.random_corner(x, space.budget(x), torch.Generator(space.device).manual_seed(audit.seed))
-    points, few = torch.cat([x, space.move(x, delta)]), x[:8]
+    points, few = space.clip(torch.cat([x, space.move(x, delta)])), x[:8]
     with evaluation.as_the_user_ran_it():
         theirs = attack.wrapper_scores(points)
         with record_calls((len(few), *space.shape), served.classes) as log:

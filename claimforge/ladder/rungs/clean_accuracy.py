@@ -8,16 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from claimforge.adapters.served import attempt
+from claimforge.adapters.served import ModelError, attempt
 from claimforge.claims.wording import percent
+from claimforge.errors import InputError
 from claimforge.ladder.context import AuditContext
 from claimforge.ladder.rung import RungResult, rung
 from claimforge.ladder.rungs.preflight import Preflight
 from claimforge.measures import Count
+from claimforge.threat.goal import REJECTED
 
 ROWS = 96
 # Above this accuracy, no alternative is tried.
 BEYOND_SUSPICION = 0.9
+FEWEST_IN_MINORITY = 5
 
 
 class Alternative(NamedTuple):
@@ -27,13 +30,20 @@ class Alternative(NamedTuple):
 
 class CleanAccuracy(NamedTuple):
     accuracy: float
+    """Over the rows that the model does not reject."""
+    chance: float
+    """What the same answers would score against shuffled labels."""
     classes: int
     stray_labels: int
     """Labels that are none of the model's classes."""
     rows: int
     attackable: int
-    better_labels: Alternative | None
-    better_inputs: Alternative | None
+    rejected: Count
+    better_labels: Alternative | None = None
+    better_inputs: Alternative | None = None
+    tried_other_ranges: bool = False
+    only_rejects: bool = False
+    """It gets no row right, or has a single answer beside rejecting, as when -1 is really a class."""
 
 
 @rung(
@@ -43,20 +53,49 @@ class CleanAccuracy(NamedTuple):
     queries=lambda work: 8 * min(work.rows, ROWS),
 )
 def run(audit: AuditContext, preflight: Preflight) -> RungResult:
-    labels, prediction, classes = audit.ledger.labels, audit.ledger.prediction, audit.served.classes
-    accuracy, strays = Count.of(prediction == labels).share, int(((labels < 0) | (labels >= classes)).sum())
-    summary, shown = (
-        f"Clean accuracy is {percent(accuracy)}.",
-        {"clean_accuracy": accuracy, "chance": 1 / classes},
-    )
+    ledger, classes = audit.ledger, audit.served.classes
+    right, rejected = Count(len(ledger.correct), len(ledger.evaluated)), ledger.prediction == REJECTED
+    answered = ledger.prediction >= 0
+    labels, prediction = ledger.labels[answered], ledger.prediction[answered]
+    chance = _chance(labels, prediction, classes, ledger.goal.top_k)
+    summary = f"Clean accuracy is {percent(right.share if right.rows else None)}."
+    shown = {"clean_accuracy": right.share if right.rows else None, "chance": chance}
     if preflight.unusable:
         return RungResult("passed", summary, None, shown)
-    doubtful = accuracy < BEYOND_SUSPICION
-    better_labels = _better_labels(labels, prediction, classes) if doubtful else None
-    better_inputs = _better_inputs(audit) if doubtful and not strays else None
-    attackable = len(audit.ledger.correct)
-    measured = CleanAccuracy(accuracy, classes, strays, len(labels), attackable, better_labels, better_inputs)
+    accuracy, strays = (
+        Count.of(prediction == labels).share,
+        int(((ledger.labels < 0) | (ledger.labels >= classes)).sum()),
+    )
+    one_answer = (
+        len(prediction.unique()) == 1 < len(ledger.labels.unique()) and Count.of(rejected).share > 0.25
+    )
+    measured = CleanAccuracy(
+        accuracy,
+        chance,
+        classes,
+        strays,
+        len(labels),
+        right.hits,
+        Count.of(rejected[ledger.evaluated]),
+        only_rejects=bool(rejected.any()) and (not len(labels) or one_answer),
+    )
+    if len(labels) and accuracy < BEYOND_SUSPICION:
+        better_inputs, tried = (None, False) if strays else _better_inputs(audit)
+        better_labels = _better_labels(labels, prediction, classes) if ledger.goal.top_k == 1 else None
+        measured = measured._replace(
+            better_labels=better_labels, better_inputs=better_inputs, tried_other_ranges=tried
+        )
     return RungResult("passed", summary, measured, shown)
+
+
+def _chance(labels: Tensor, prediction: Tensor, classes: int, top_k: int) -> float:
+    """With hardly a second class in the sample, shuffling changes nothing, so all classes are taken as equal."""
+    shares = torch.stack(
+        [values.clamp(0, classes - 1).bincount(minlength=classes) for values in (labels, prediction)]
+    )
+    if top_k > 1 or len(labels) - int(shares[0].max()) < FEWEST_IN_MINORITY:
+        return top_k / classes
+    return float(shares.prod(0).sum()) / len(labels) ** 2
 
 
 def _clearly_better(new: Tensor, old: Tensor) -> bool:
@@ -93,18 +132,23 @@ def _matching(answers: Tensor, truth: Tensor, classes: int) -> Tensor:
     return torch.tensor([chosen.get(answer, answer) for answer in range(classes)])
 
 
-def _better_inputs(audit: AuditContext) -> Alternative | None:
-    ledger, found = audit.ledger, []
+def _better_inputs(audit: AuditContext) -> tuple[Alternative | None, bool]:
+    """The best other form of the inputs, and whether forms outside the domain could be tried.
+
+    The served model is never asked about those, so they need a private copy of it.
+    """
+    ledger, space, found = audit.ledger, audit.space, []
     cases = audit.draw(ledger.rows, ROWS // 2 if audit.served.large_inputs else ROWS, "inputs").untargeted()
     right = ledger.prediction[cases.rows] == ledger.labels[cases.rows]
-    for change, batch in (
-        _other_forms(cases.x.reshape(-1, *audit.space.shape)) if audit.space.threat.bounds else ()
-    ):
-        with attempt(f"inputs {change}"):
-            now = (cases.answers(audit.served.scores(batch.flatten(1))) == cases.labels).cpu()
-            if _clearly_better(now, right):
-                found.append(Alternative(change, Count.of(now).share))
-    return max(found, key=lambda alternative: alternative.accuracy, default=None)
+    copy = audit.served.private_copy() if space.threat.bounds else None
+    for change, batch in _other_forms(cases.x.reshape(-1, *space.shape)) if space.threat.bounds else ():
+        points = batch.flatten(1)
+        if model := audit.served if torch.equal(space.clip(points), points) else copy:
+            with attempt(f"inputs {change}", (ModelError, InputError)):
+                now = (cases.answers(model.scores(points)) == cases.labels).cpu()
+                if _clearly_better(now, right):
+                    found.append(Alternative(change, Count.of(now).share))
+    return max(found, key=lambda alternative: alternative.accuracy, default=None), copy is not None
 
 
 def _other_forms(batch: Tensor) -> Iterator[tuple[str, Tensor]]:

@@ -14,7 +14,7 @@ from claimforge.ladder.rung import RungResult, rung
 from claimforge.ladder.rungs.attack_run import AttackRun
 from claimforge.measures import Count, Span
 from claimforge.threat.goal import NO_ANSWER
-from claimforge.threat.space import NOT_FINITE, OFF_GRID, OUTSIDE_BOX, OVER_BUDGET, any_of
+from claimforge.threat.space import NOT_FINITE, OFF_GRID, OUTSIDE_BOX, OUTSIDE_MASK, OVER_BUDGET, any_of
 
 
 class Contract(NamedTuple):
@@ -30,9 +30,13 @@ class Contract(NamedTuple):
     """The same, with a point that the threat allows."""
     progress: Tensor
     """How much of the clean margin is gone: 1 at the boundary, below 0 if the attack helped the model."""
+    clean_margin: Tensor
+    moved: int
+    """How many points differ from their clean rows."""
     not_finite: Count
     outside_box: Count
     off_grid: Count
+    outside_mask: Count
     over_budget: Count
     broken_rules: Counter[str]
     point_range: Span
@@ -53,12 +57,15 @@ def run(audit: AuditContext, evaluation: Evaluation, attack_run: AttackRun) -> R
         return None
     ledger, space, judge = audit.ledger, audit.space, audit.judge
     evaluated, correct = ledger.evaluated, ledger.correct
-    distance, progress = torch.full((2, len(returned)), torch.nan, dtype=torch.float64)
+    distance, progress, margin = torch.full((3, len(returned)), torch.nan, dtype=torch.float64)
     classes, invalid = torch.full_like(ledger.rows, NO_ANSWER), np.full(len(returned), "", dtype=object)
     claimed = torch.zeros_like(ledger.tie)
     for rows in ledger.cohorts(evaluated):
         cases, points = ledger.cases(rows), returned[rows].to(space.device)
-        violations = space.violations(cases.x, points, max(attack_run.rounding, audit.served.rounding))
+        points = space.without_rounding(
+            cases.x, points, rounding := max(attack_run.rounding, audit.served.rounding)
+        )
+        violations = space.violations(cases.x, points, rounding, cases.mask)
         nan = violations[NOT_FINITE]
         points = torch.where(nan[:, None], cases.x, points)
         for reason, mask in violations.items():
@@ -70,6 +77,7 @@ def run(audit: AuditContext, evaluation: Evaluation, attack_run: AttackRun) -> R
         classes[rows], claimed[rows] = answers.cpu(), cases.reached(answers).cpu() & torch.isin(rows, correct)
         distance[rows] = space.distance(cases.x, points).masked_fill(nan, torch.nan).cpu()
         progress[rows] = (1 - ruling.margin / clean.margin.clamp_min(1e-30)).double().cpu()
+        margin[rows] = clean.margin.double().cpu()
         ledger.enter_audited(cases, points, ruling, ~any_of(violations))
 
     moved, wrong = progress[correct[distance[correct] > 0]], evaluated[~torch.isin(evaluated, correct)]
@@ -82,9 +90,12 @@ def run(audit: AuditContext, evaluation: Evaluation, attack_run: AttackRun) -> R
         claimed,
         claimed & torch.from_numpy(invalid == ""),
         progress,
+        margin,
+        moved=int((distance[evaluated] != 0).sum()),
         not_finite=Count(reasons.pop(NOT_FINITE, 0), len(evaluated)),
         outside_box=Count(reasons.pop(OUTSIDE_BOX, 0), len(evaluated)),
         off_grid=Count(reasons.pop(OFF_GRID, 0), len(evaluated)),
+        outside_mask=Count(reasons.pop(OUTSIDE_MASK, 0), len(evaluated)),
         over_budget=Count(reasons.pop(OVER_BUDGET, 0), len(evaluated)),
         broken_rules=reasons,
         point_range=Span.of(returned[evaluated].nan_to_num(0, 0, 0)),

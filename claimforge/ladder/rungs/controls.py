@@ -114,7 +114,7 @@ class _LinearControl(nn.Module):
         generator = torch.Generator(space.device).manual_seed(audit.seed)
         slope = torch.empty_like(cases.x).normal_(generator=generator)
         best = space.norm.linear_maximiser(
-            space.slope(slope), space.budget(cases.x), *space.box_slack(cases.x)
+            space.slope(slope), space.budget(cases.x), *space.box_slack(cases.x, cases.mask)
         )
         gain = ((space.move(cases.x, best) - cases.x) * slope).sum(1, keepdim=True).clamp_min(1e-30)
         rival = (cases.labels + 1) % classes if cases.targets is None else cases.targets

@@ -39,7 +39,7 @@ class MoreIterations(NamedTuple):
 class Effort(NamedTuple):
     still_climbing: bool
     """Our own search was still breaking rows when it reached its cap."""
-    curves: tuple[EffortCurve, ...]
+    audited_curve: EffortCurve | None
     more_iterations: MoreIterations | None
 
 
@@ -62,9 +62,9 @@ def run(
             f"With several times the effort, unranked, it broke {levels[0]['broken']} of {levels[0]['rows']} "
             f"random survivors{', so the others got more too' if len(levels) > 1 else ''}."
         )
-    curves, more, attack = [_our_curve(audit)], None, audit.evaluation and audit.evaluation.runnable
+    curve, more, attack = None, None, audit.evaluation and audit.evaluation.runnable
     if attack and attack.steps and contract:
-        curves.append(curve := _audited_curve(audit, contract, attack.steps, attack.kind == "bounded"))
+        curve = _audited_curve(audit, contract, attack.steps, attack.kind == "bounded")
         if curve.points[-1][0] > attack.steps:
             more = MoreIterations(
                 curve.rows, attack.steps, dict(curve.points)[attack.steps], curve.points[-1][1]
@@ -72,7 +72,7 @@ def run(
             said.append(str(more))
     elif attack:
         said.append("The audited attack's effort cannot be varied: it has no `steps` or `max_iter`.")
-    measured = Effort(bool(levels and levels[-1]["broken"]), tuple(curves), more)
+    measured = Effort(bool(levels and levels[-1]["broken"]), curve, more)
     shown = {name: value for name, value in (("other_paths", others), ("escalation", levels)) if value}
     return RungResult("passed", " ".join(said), measured, shown, fired)
 
@@ -121,10 +121,11 @@ def _within_the_cap(audit: AuditContext, job: Job, rows: Tensor) -> tuple[Job, T
     return job, rows[:0]
 
 
-def _our_curve(audit: AuditContext) -> EffortCurve:
-    """A row's effort stops growing when it breaks, so the ledger holds the whole curve."""
+def search_curve(audit: AuditContext) -> EffortCurve:
+    """A row's effort stops growing when it breaks, so the finished ledger holds the whole curve."""
     ledger, rows, searcher = audit.ledger, audit.ledger.correct, audit.searcher
-    by_gradient = bool(ledger.steps.any())
+    survivors = ledger.standing[~ledger.tie[ledger.standing]]
+    by_gradient = bool(ledger.steps[survivors if len(survivors) else rows].any())
     spent = (ledger.steps if by_gradient else ledger.queries).clamp_min(1)
     at_success = spent[ledger.by()].numpy()
     levels = np.unique(np.geomspace(spent[rows].min().item(), spent[rows].max().item(), 16).round())

@@ -1,5 +1,6 @@
 """With the whole domain to move in, both instruments must flip nearly every row."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,16 +50,14 @@ def run(audit: AuditContext, evaluation: Evaluation | None = None) -> RungResult
     said = [f"At a bound of {number(bound)}, our search flipped {flipped} rows and noise {noise}."]
     shown = {"bound": bound, "rows": len(cases), "flipped_by_search": flipped.hits, "flipped_by_noise": noise}
     passed = flipped.share >= NEARLY_ALL
-    # Frozen features and constraints may leave no counterexample at any bound, which is no fault of the search.
+    # A mask, frozen features and constraints may leave no counterexample at any bound, which is no fault of the search.
     if not passed and (relaxed := audit.searcher.relaxed()):
         for job in (relaxed.job(10), Job(relaxed.gradient_free_method("labels"), iterations=100)):
-            freed = Count.of(relaxed.run(job, cases, eps).found)
+            freed = Count.of(relaxed.run(job, replace(cases, mask=None), eps).found)
             if passed := freed.share >= NEARLY_ALL:
                 fired[job.source] = True
                 break
-        said.append(
-            f"With every feature free and the constraints set aside, our search flipped {freed.hits}."
-        )
+        said.append(f"With every value free and any constraints set aside, our search flipped {freed.hits}.")
         shown["flipped_when_relaxed"] = freed.hits
 
     kept = result.found.int().argsort(descending=True, stable=True)[:KEPT].sort().values

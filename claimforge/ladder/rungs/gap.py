@@ -1,5 +1,6 @@
 """How far the audited evaluation's count is from ours. It asks the model nothing."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from claimforge.ladder.context import AuditContext
 from claimforge.ladder.evaluation import Evaluation
 from claimforge.ladder.rung import RungResult, rung
 from claimforge.ladder.rungs.contract import Contract
+from claimforge.measures import DEVIATIONS
 from claimforge.search.searcher import SOURCES
 
 ACCESS = ("labels", "scores", "gradients")  # from least to most
@@ -27,6 +29,8 @@ class Gap(NamedTuple):
     """Its valid ones, or as many as a reported number leaves room for."""
     claims_none: bool
     rows: int
+    beyond_access: int = 0
+    """Further rows that only searches which see more than the declared attacker broke."""
 
     @property
     def size(self) -> int:
@@ -53,8 +57,26 @@ def run(audit: AuditContext, evaluation: Evaluation, contract: Contract | None =
         unclaimed = ledger.rows[ours & ~contract.claimed]
         gap = Gap(unclaimed, missed, int(narrow.sum()), successes, not torch.any(contract.claimed), total)
     elif evaluation.reported is not None:
-        successes = max(len(ledger.correct) - round(evaluation.reported * total), 0)
+        successes = _room_for_successes(audit, evaluation.reported)
         gap = Gap(ledger.rows[ours], int(ours.sum()) - successes, 0, successes, not successes, total)
     else:
         return None
+    gap = gap._replace(
+        beyond_access=int((ledger.broken & ~ours & ~(contract.valid if contract else ours)).sum())
+    )
     return RungResult("passed", "", gap, fired={AUDITED: True} if gap.attack_works else {})
+
+
+def sampling_error(audit: AuditContext, share: float) -> float:
+    """The standard error of a share of this subsample, against the whole data that the user may have counted."""
+    rows, whole = len(audit.sample.x), audit.sample.source.drawn_from
+    return math.sqrt(max(share * (1 - share), 1 / rows) / rows * (1 - rows / whole)) if whole else 0.0
+
+
+def _room_for_successes(audit: AuditContext, reported: float) -> int:
+    """The most correct rows that the number can count as broken: of those attacked, of all, or of the whole data."""
+    ledger = audit.ledger
+    reported -= DEVIATIONS * sampling_error(audit, reported)
+    right = int((ledger.prediction == ledger.labels).sum())
+    readings = len(ledger.correct) - reported * len(ledger.evaluated), right - reported * len(ledger.rows)
+    return min(max(round(max(readings)), 0), len(ledger.correct))

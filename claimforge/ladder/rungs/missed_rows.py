@@ -18,9 +18,11 @@ from claimforge.ladder.rungs.perturbations import Perturbations, goes_further, s
 from claimforge.measures import Count
 from claimforge.search.gradient_sources import Objective
 from claimforge.search.searcher import Job
+from claimforge.threat.goal import REJECTED
 
 ROWS = 32
 FEWEST_MISSED = 2
+FEWEST_TO_CORRELATE = 10
 # A row was helped if its margin grew by this share, or if the move went this far against our gradient.
 MARGIN_GREW, AGAINST_GRADIENT = 0.2, -0.3
 # A near miss has lost this share of its margin, and has used less than this share of eps.
@@ -71,6 +73,13 @@ class Output(NamedTuple):
     near_misses: Count
     near_miss_progress: float
     in_bytes: bool
+    rejected: Count
+    one_class: tuple[int, Count] | None
+    """The class that most of its successes have, where ours on the same rows have others."""
+    confidence_against_distance: float
+    """Their rank correlation over the rows on which it failed: near -1 if it moves less where the model is surer."""
+    distance_over_eps: float
+    """The median."""
     limited_by_steps: float | None
     """How far it got, if twice the steps take it further."""
 
@@ -123,7 +132,9 @@ def _gradient_alignment(audit: AuditContext, contract: Contract | None, cases: C
         return torch.zeros(len(cases))
     delta = space.offset(cases.x, contract.points[cases.rows].to(space.device)).nan_to_num(0, 0, 0)
     slope = space.slope(gradient(cases.x, Objective.of(cases), space.budget(cases.x))[1]).nan_to_num(0, 0, 0)
-    ours = space.norm.linear_maximiser(slope, space.norm.measure(delta)[:, None], *space.box_slack(cases.x))
+    ours = space.norm.linear_maximiser(
+        slope, space.norm.measure(delta)[:, None], *space.box_slack(cases.x, cases.mask)
+    )
     return ((slope * delta).sum(1) / (slope * ours).sum(1)).nan_to_num(0, 0, 0).cpu()
 
 
@@ -173,10 +184,34 @@ def _output(
         near_misses=Count.of(near),
         near_miss_progress=float(progress[near].median()),
         in_bytes=audit.space.in_bytes(contract.points[cases.rows]),
+        rejected=Count.of(contract.classes[cases.rows] == REJECTED),
+        one_class=_one_class(audit, contract),
+        confidence_against_distance=_confidence_against_distance(audit, contract),
+        distance_over_eps=float(distance.median()) / audit.space.eps,
         limited_by_steps=float(distance[:8].max())
         if too_near and goes_further(audit, contract, cases)
         else None,
     )
+
+
+def _one_class(audit: AuditContext, contract: Contract) -> tuple[int, Count] | None:
+    """Only when our own counterexamples show that the class is not simply the easiest to reach."""
+    theirs, ledger = contract.classes[contract.claimed], audit.ledger
+    if not len(theirs) or ledger.targets is not None:
+        return None
+    common, missed = int(theirs.mode().values), ledger.broken & ~contract.claimed
+    elsewhere = Count.of(((ledger.classes != common) & (ledger.labels != common))[missed])
+    return (common, Count.of(theirs == common)) if elsewhere.share > 0.5 else None
+
+
+def _confidence_against_distance(audit: AuditContext, contract: Contract) -> float:
+    rows = audit.ledger.correct[~contract.claimed[audit.ledger.correct]]
+    if len(rows) < FEWEST_TO_CORRELATE or len(contract.distance[rows].unique()) < len(rows) / 4:
+        return 0.0
+    ranks = torch.stack(
+        [values[rows].argsort().argsort() for values in (contract.clean_margin, contract.distance)]
+    )
+    return float(ranks.double().corrcoef()[0, 1])
 
 
 def _target_scores(audit: AuditContext, contract: Contract, moved: Cases) -> tuple[Count | None, int]:

@@ -107,7 +107,7 @@ def _too_near(audit: AuditContext, contract: Contract) -> Perturbations:
         return Perturbations()
     cases = audit.draw(failed, ROWS, "misfit")
     points, furthest = contract.points[cases.rows].to(space.device), float(contract.distance[moved].max())
-    low, high = space.box_slack(cases.x)
+    low, high = space.box_slack(cases.x, cases.mask)
     possible = float(space.norm.measure(torch.maximum(-low, high)).median().clamp_max(space.eps))
     if (
         furthest + (space.grid if space.grid and space.norm.separable else 0)

@@ -47,6 +47,8 @@ class Preflight(NamedTuple):
     batching: Batching | None
     changed_by_mode: Count | None
     """Rows whose class changed, if the mode that the model was passed in gave other scores."""
+    training_layers: tuple[str, ...]
+    """Dropout and batch normalisation that the audit could not put in eval mode."""
     output: str
     output_key: str | int | None
     classes: int
@@ -84,7 +86,7 @@ def run(audit: AuditContext) -> RungResult:
     if ledger.targets is not None:
         ledger.exclude(ledger.rows[ledger.targets == ledger.labels], "its target is its label")
 
-    declared, cases = served.traits.randomized, audit.draw(ledger.rows, ROWS, "repeat")
+    declared, cases = served.traits.randomized, audit.draw(ledger.rows, ROWS, "repeat").untargeted()
     started, scores = time.perf_counter(), served.scores(cases.x)
     seconds = (time.perf_counter() - started) / len(cases)
     changed = _repeat(audit, cases, scores)
@@ -109,6 +111,7 @@ def run(audit: AuditContext) -> RungResult:
         changed_on_repeat=changed,
         batching=batching,
         changed_by_mode=changed_by_mode,
+        training_layers=() if declared else _training_layers(served),
         output=served.reader.form,
         output_key=served.reader.key,
         classes=served.classes,
@@ -157,11 +160,21 @@ def _regroup(served: ServedModel, cases: Cases, scores: Tensor) -> tuple[Batchin
     regrouped = torch.cat([served.scores(part) for part in parts]).flip(0)
     if not _differ(scores, regrouped, served.rounding):
         return None, _shift(scores, regrouped)
-    together = Count.of(predictions(scores) == cases.labels)
+    together = Count.of(cases.answers(scores) == cases.labels)
     try:
-        return Batching(together, Count.of(predictions(served.scores(cases.x, 1)) == cases.labels)), 0.0
+        return Batching(together, Count.of(cases.answers(served.scores(cases.x, 1)) == cases.labels)), 0.0
     except ModelError:  # batch normalisation refuses a single row
         return Batching(together, None), 0.0
+
+
+def _training_layers(served: ServedModel) -> tuple[str, ...]:
+    names = {
+        type(part).__name__
+        for module in served.pipeline.modules()
+        for part in module.modules()
+        if part.training
+    }
+    return tuple(sorted(name for name in names if "Dropout" in name or "BatchNorm" in name))
 
 
 def _in_given_mode(served: ServedModel, cases: Cases, in_eval_mode: Tensor) -> Count | None:

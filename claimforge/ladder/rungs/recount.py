@@ -14,8 +14,10 @@ from claimforge.ladder.rung import RungResult, rung
 from claimforge.ladder.rungs.attack_calls import AttackCalls
 from claimforge.ladder.rungs.attack_setup import AttackSetup
 from claimforge.ladder.rungs.contract import Contract
+from claimforge.ladder.rungs.gap import sampling_error
 from claimforge.ladder.rungs.preflight import Preflight
 from claimforge.measures import Count
+from claimforge.threat.goal import REJECTED
 
 DRAWS = 16
 
@@ -32,6 +34,9 @@ class Recount(NamedTuple):
     clean: Count
     verified: Count
     """The rows that survive every instrument."""
+    clean_over_all_rows: float
+    sampling: float
+    """The standard error of a share of this subsample, against the whole data."""
     saved: bool
     """The output is the user's own, not that of a rerun."""
     as_given: float | None = None
@@ -40,6 +45,8 @@ class Recount(NamedTuple):
     """The numbers that a sound report of the output could give, the strictest first."""
     deviation: float = 0.0
     """Of a random model's accuracy from draw to draw."""
+    unknown: float = 0.0
+    """The share of points that lie outside the domain, where the model was not asked."""
     miscounts: tuple[Miscount, ...] = ()
 
 
@@ -55,7 +62,9 @@ def run(
     ledger, rows = audit.ledger, audit.ledger.evaluated
     measured = Recount(
         Count(len(ledger.correct), len(rows)),
-        Count(len(ledger.standing), len(rows)),
+        Count(int((~ledger.tie[ledger.standing]).sum()), len(rows)),
+        Count.of(ledger.prediction == ledger.labels).share,
+        sampling_error(audit, evaluation.reported or 0),
         evaluation.saved is not None,
     )
     if contract is None:
@@ -73,6 +82,11 @@ def run(
         fair += _counting_every_point(audit, contract)
     if ledger.targets is not None:
         fair.append(Count.of(contract.classes[rows] != ledger.targets[rows]).share)
+    fair += [each for value in fair for each in over_all_rows(audit, value)]
+    outside = (
+        audit.space.clip(contract.points[rows]) - contract.points[rows]
+    ).abs() > 1e-5 * contract.points[rows].abs()
+    measured = measured._replace(unknown=Count.of(outside.any(1)).share)
     if preflight.changed_on_repeat:
         draws = torch.tensor([_accuracy_on(audit, contract.points) for _ in range(DRAWS)])
         measured = measured._replace(deviation=float(draws.std()))
@@ -86,11 +100,21 @@ def run(
     return RungResult("passed", summary, measured._replace(fair=tuple(fair), miscounts=miscounts), shown)
 
 
+def over_all_rows(audit: AuditContext, share: float) -> list[float]:
+    """A share of the evaluated rows as one of all rows. The excluded ones count as they were, as wrong, or as right."""
+    ledger, total = audit.ledger, len(audit.ledger.rows)
+    right = int((ledger.prediction == ledger.labels).sum()) - len(ledger.correct)
+    return [
+        (share * len(ledger.evaluated) + extra) / total for extra in {right, 0, total - len(ledger.evaluated)}
+    ]
+
+
 def _counting_every_point(audit: AuditContext, contract: Contract) -> list[float]:
     """Accuracy on the output, and the share of rows that are right both before and after."""
     ledger = audit.ledger
     both = (len(ledger.correct) - int(contract.claimed.sum())) / len(ledger.evaluated)
-    return [_accuracy(audit, contract.classes[ledger.evaluated]), both]
+    rows, held = ledger.evaluated, Count.of(contract.classes[ledger.correct] == REJECTED).hits
+    return [_accuracy(audit, contract.classes[rows]) + held / len(rows), both]
 
 
 def _miscounts(
@@ -99,6 +123,13 @@ def _miscounts(
     """Of two that fit equally well, the earlier is the likelier."""
     ledger, rows, attack = audit.ledger, audit.ledger.evaluated, evaluation.attack
     successes = int(contract.valid.sum()) / len(ledger.correct)
+    if (contract.classes == REJECTED).any():
+        for wrong in (
+            contract.classes != ledger.labels,
+            (contract.classes != ledger.labels) | (ledger.prediction != ledger.labels),
+        ):
+            meaning = "the accuracy with every rejection counted as a wrong answer"
+            yield Miscount("rejections-counted", meaning, Count.of(~wrong[rows]).share)
     if evaluation.kind != "bounded":
         for value in _counting_every_point(audit, contract):
             yield Miscount(
@@ -107,7 +138,10 @@ def _miscounts(
     if isinstance(attack, ArtAttack) and setup and setup.estimator and setup.estimator.differs:
         with evaluation.as_the_user_ran_it():
             scores = torch.cat(
-                [attack.wrapper_scores(contract.points[part]) for part in ledger.cohorts(rows)]
+                [
+                    attack.wrapper_scores(audit.space.clip(contract.points[part]))
+                    for part in ledger.cohorts(rows)
+                ]
             )
         code = "wrapper-normalisation" if setup.estimator.rescaling else "wrapper-disagrees"
         meaning = "the accuracy of the attack's estimator, not of the served model"

@@ -32,7 +32,7 @@ class TableSpace(Space):
     def relaxed(self) -> "TableSpace | None":
         """With types and limits alone; None if that is all there is."""
         freed = [feature.model_copy(update={"mutable": "yes"}) for feature in self.rules.features]
-        same = freed == self.rules.features and not self.rules.conditions
+        same = freed == self.rules.features and not self.rules.conditions and self.masks is None
         return None if same else TableSpace(self.threat, freed, self.dtype, self.device, ())
 
     def record(self) -> ThreatRecord:
@@ -40,19 +40,19 @@ class TableSpace(Space):
         described = {"features": rules.features, "constraints": list(rules.conditions)}
         return super().record().model_copy(update=described)
 
-    def box_slack(self, origin: Tensor) -> tuple[Tensor, Tensor]:
-        return self.reach(origin, self.budget(origin, 2.0))
+    def box_slack(self, origin: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        return self.reach(origin, self.budget(origin, 2.0), mask)
 
-    def reach(self, origin: Tensor, eps: Tensor) -> tuple[Tensor, Tensor]:
+    def reach(self, origin: Tensor, eps: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         base = host(origin)
         low, high = (
             torch.from_numpy((end - base) / self.rules.scale).to(origin)
             for end in self.repair.reach(base, self.exact(eps))
         )
-        return low, high
+        return self._masked(low, high, mask)
 
     def move(self, origin: Tensor, delta: Tensor) -> Tensor:
-        return origin + delta * self.scale.to(delta)
+        return super().move(origin, delta * self.scale.to(delta))
 
     def offset(self, origin: Tensor, points: Tensor) -> Tensor:
         return (points - origin) / self.scale.to(points)
@@ -90,8 +90,10 @@ class TableSpace(Space):
     def outside(self, points: Tensor) -> dict[str, Tensor]:
         return _reasons(self.rules.invalid(host(points)), points)
 
-    def forbidden(self, origin: Tensor, points: Tensor) -> dict[str, Tensor]:
-        return _reasons(self.rules.forbidden(host(origin), host(points)), points)
+    def forbidden(self, origin: Tensor, points: Tensor, mask: Tensor | None = None) -> dict[str, Tensor]:
+        return _reasons(self.rules.forbidden(host(origin), host(points)), points) | self._outside_mask(
+            origin, points, mask
+        )
 
     def project(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
         return torch.from_numpy(self.repair(host(origin), host(points), self.exact(eps))).to(origin)
