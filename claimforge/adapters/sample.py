@@ -110,7 +110,11 @@ class Sample:
         labels = self.given_y[rows.numpy()]
         if self.form.takes == "frame" and labels.ndim == 1:
             return pd.Series(labels)
-        return labels if self.form.device is None else torch.as_tensor(labels, device=self.form.device)
+        return (
+            labels
+            if self.form.device is None
+            else torch.as_tensor(class_numbers(labels), device=self.form.device)
+        )
 
     def only(self, rows: Tensor, labels: Tensor) -> "Sample":
         """Some rows, labelled by class number."""
@@ -192,8 +196,18 @@ def _check_features(features: list[Feature], shape: tuple[int, ...]) -> None:
             raise InputError(f"feature {feature.name!r} needs a min and a max, since x is not a DataFrame")
 
 
+def class_numbers(labels: np.ndarray) -> np.ndarray:
+    """Labels such as "07" as numbers, for a model that does not name its classes. Any others come back as they are."""
+    digits = labels.dtype.kind in "OU" and all(
+        str(label).isdecimal() and len(str(label)) < 16 for label in labels.flat
+    )
+    return labels.astype(np.int64) if digits else labels
+
+
 def class_indices(labels: np.ndarray, names: list[Any] | None, what: str = "y") -> Tensor:
     """Labels as columns of the model's output. `names` are the model's own classes, where it has any."""
+    if not (names and isinstance(names[0], str)):
+        labels = class_numbers(labels)
     if names is not None:
         index = {key: i for i, name in enumerate(names) for key in (str(name), name)}
         found = [index.get(label, index.get(str(label))) for label in labels.tolist()]

@@ -55,7 +55,7 @@ class DataKeys(DataOptions):
     """The data"""
 
     data: str | None = key(
-        "An .npz, .npy, .safetensors, .pt, CSV or Parquet file, a folder of images, or file.py:name.",
+        "An .npz, .npy, .safetensors, .pt, CSV, .xlsx or Parquet file, a folder of images, or file.py:name.",
         '"test.npz"',
     )
     labels: str | None = key("The column or array that holds the labels, or a file of them.", '"label"')

@@ -9,7 +9,7 @@ from claimforge.errors import InputError
 Kind = Literal["endpoint", "code", "onnx", "export", "config", "hub", "folder"]
 
 ARRAYS = (".npz", ".npy", ".safetensors", ".pt", ".pth")
-TABLES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq")
+TABLES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
 _FILES: dict[str, Kind] = {".onnx": "onnx", ".pt2": "export", ".toml": "config"}
 _PICKLED = (
     "is a pickle, and opening one runs its code: load it in a Python file and name that, as file.py:name"

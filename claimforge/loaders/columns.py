@@ -1,5 +1,6 @@
 """Splits a table into the model's inputs and the labels."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from claimforge.errors import InputError, suggestion
 from claimforge.loaders.arrays import LABELS
 from claimforge.loaders.foreign import Foreign
 from claimforge.tables import read_table
+from claimforge.tables.cells import MISSING
 from claimforge.text import plain
 from claimforge.threat.tabular.features import read_features
 
@@ -35,13 +37,15 @@ def read_records(
     """A DataFrame where the model or the threat goes by column names, and an array otherwise."""
     declared = () if features is None else read_features(features)
     by_model, by_threat = _model_columns(model), [feature.name for feature in declared]
-    worded = {plain(f.name) for f in declared if f.type in ("cat", "bool") or f.categories}
+    worded = {plain(f.name) for f in declared if f.type == "bool" or f.categories is not None}
+    # These stay text even where this file happens to hold no code with a leading zero.
+    coded = [f.name for f in declared if any(re.fullmatch(r"0\d+", word) for word in f.categories or ())]
     wanted = list(columns or by_model or by_threat)
-    table = read_table(path, [*wanted, *filter(None, [label])])
+    table = read_table(path, [*wanted, *filter(None, [label])], coded)
     label = label or (label_column(table, LABELS, path.name, wanted) if labelled else None)
     if label in wanted:
         raise InputError(f"the column {label!r} cannot be both an input and the label")
-    x = table[wanted or [name for name in table.columns if name != label]]
+    x = table[wanted or [name for name in table.columns if name != label]].copy()
     y = None if label is None else table[label]
     if y is not None:
         _require_filled(y, path.name)
@@ -49,7 +53,7 @@ def read_records(
     for name in x:
         _require_filled(x[name], path.name)
         if plain(name) not in worded and not isinstance(x[name].dtype, pd.CategoricalDtype):
-            _require_numbers(x[name], path.name, "; if it is a category, say so in the threat's features")
+            x[name] = as_numbers(x[name], path.name, "; if it is a category, say so in the threat's features")
     if x.empty:
         raise InputError(f"{path.name} has no column but the labels")
     # Nothing but the user's eye can tell that a model without column names wants another order.
@@ -99,15 +103,20 @@ def _require_filled(column: pd.Series, where: str) -> None:
         )
 
 
-def _require_numbers(column: pd.Series, where: str, advice: str = "") -> None:
-    if (text := pd.to_numeric(column, errors="coerce").isna()).any():
+def as_numbers(column: pd.Series, where: str, advice: str = "") -> pd.Series:
+    """Where a number is due, 007 is seven."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    numbers = pd.to_numeric(column, errors="coerce")
+    if (text := numbers.isna() & ~column.fillna("").astype(str).str.lower().isin(MISSING)).any():
         raise InputError(
             f"{where}, {column.index.name} {text.idxmax()}: {column.name!r} holds "
             f"{str(column[text].iloc[0])[:40]!r}, which is not a number{advice}"
         )
+    return numbers
 
 
 def _require_one_kind(labels: pd.Series, where: str) -> None:
     """One stray word among class numbers would turn them all into names."""
     if pd.to_numeric(labels, errors="coerce").notna().mean() > 0.9:
-        _require_numbers(labels, where)
+        as_numbers(labels, where)

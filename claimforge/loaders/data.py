@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from claimforge.adapters.sample import Data, read_sample, subsample
+from claimforge.adapters.sample import Data, class_numbers, read_sample, subsample
 from claimforge.config import specs
 from claimforge.errors import InputError
 from claimforge.loaders.arrays import INPUTS, LABELS, read_array
@@ -64,11 +65,19 @@ def load_data(
         raise InputError(f"the data holds more than {MAX_VALUES:,} values: audit a subsample, with rows")
     if classes:
         data = replace(data, y=numbered(np.asarray(data.y), classes))
+    elif isinstance(data.y, np.ndarray) and _numbers_its_classes(model):
+        data = replace(data, y=class_numbers(data.y))
     data = arranged(scaled(data, bounds, divide), model, layout)
     data = batched(data, batches or batches_for(model, data))
     for step in data.preparation:
         announce(step[0].lower() + step[1:])
     return data
+
+
+def _numbers_its_classes(model: Any) -> bool:
+    if isinstance(model, nn.Module):
+        return not getattr(model, "class_names", None)
+    return np.asarray(getattr(model, "classes_", "")).dtype.kind in "iuf"
 
 
 def _from_file(
@@ -82,9 +91,12 @@ def _from_file(
         )
         return records if y is None else replace(records, y=y)
     if suffix not in specs.ARRAYS:
-        advice = "save the sheet as CSV" if suffix.startswith((".xls", ".ods")) else "load it in file.py:name"
+        advice = (
+            "save the sheet as .xlsx" if suffix.startswith((".xls", ".ods")) else "load it in file.py:name"
+        )
         raise InputError(
-            f"cannot read {path.name} as data: use {', '.join(specs.ARRAYS)}, .csv, .parquet or a folder, or {advice}"
+            f"cannot read {path.name} as data: use {', '.join(specs.ARRAYS)}, .csv, .xlsx, .parquet or a "
+            f"folder, or {advice}"
         )
     x = read_array(path, INPUTS)
     if y is None and (suffix == ".npy" or np.array_equal(y := read_array(path, LABELS, labels), x)):

@@ -13,6 +13,7 @@ from claimforge.adapters.sample import Data, read_sample
 from claimforge.adapters.state import Snapshot, seeded
 from claimforge.config import specs
 from claimforge.loaders.arrays import INPUTS, read_array
+from claimforge.loaders.columns import as_numbers
 from claimforge.loaders.endpoint import Endpoint
 from claimforge.loaders.preparing import batched, like
 from claimforge.tables import read_table
@@ -25,8 +26,15 @@ def read_saved(path: Path, data: Data, divide: float | str | None) -> Any:
     if path.suffix.lower() not in specs.TABLES:
         return like(data, np.array(read_array(path, ("x_adv", "adv", *INPUTS))), divide)
     columns = list(getattr(data, "columns", ()))
-    table = read_table(path, columns)
-    table = table[columns or table.columns].reset_index(drop=True)
+    words: Any = (
+        data.x.select_dtypes(exclude=["number", "bool"]).columns if isinstance(data.x, pd.DataFrame) else []
+    )
+    table = read_table(path, columns, list(words))
+    read = {
+        name: table[name] if name in words else as_numbers(table[name], path.name)
+        for name in columns or table
+    }
+    table = pd.DataFrame(read).reset_index(drop=True)
     return table if isinstance(data.x, pd.DataFrame) and not divide else like(data, table.to_numpy(), divide)
 
 

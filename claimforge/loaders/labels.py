@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from claimforge.adapters.sample import class_numbers
 from claimforge.errors import InputError, suggestion
 from claimforge.text import plain
 
@@ -11,6 +12,8 @@ from claimforge.text import plain
 def numbered(labels: np.ndarray, classes: Sequence[str]) -> np.ndarray:
     """Where each label stands in `classes`. Numbers that are not names there are class numbers already."""
     names = [str(name) for name in classes]
+    if not set(map(str, labels.ravel().tolist())) <= set(names):
+        labels = class_numbers(labels)
     if labels.dtype.kind in "iuf" and not set(map(str, labels.ravel().tolist())) <= set(names):
         return labels
     meanings: dict[str, set[int]] = {}

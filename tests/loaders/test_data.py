@@ -135,7 +135,7 @@ def test_a_tables_columns_follow_the_model_the_features_or_the_user(tmp_path, fo
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("age,label\n31,0\nn/a,1\n", "line 3: 'age' holds 'n/a', which is not a number"),
+        ("age,label\n31,0\nold,1\n", "line 3: 'age' holds 'old', which is not a number"),
         ("age,label\n31,0\n\n,1\n", "line 4: 'age' is empty"),
         ("age,spam\n31,0\n", "name it with --labels; there is 'spam', 'age'"),
         ("age,class,label\n31,0,1\n", "name it with --labels"),
@@ -160,3 +160,19 @@ def test_bad_arrays_name_the_cause(tmp_path, arrays, message):
     np.savez(tmp_path / "d.npz", **arrays)
     with pytest.raises(cf.InputError, match=message):
         cf.load_data(tmp_path / "d.npz")
+
+
+def test_leading_zeros_are_kept_in_codes_and_dropped_from_numbers(tmp_path):
+    (path := tmp_path / "t.csv").write_text("age,zip,office,label\n031,02134,10,01\n047,2134,10,02\n")
+    features = pd.DataFrame(
+        [
+            ("age", "int", True, 0, 99, None),
+            ("zip", "cat", True, None, None, None),
+            ("office", "cat", True, None, None, "07|10"),
+        ],
+        columns=["feature", "type", "mutable", "min", "max", "categories"],
+    )
+    data = cf.load_data(path, features=features)
+    assert data.x.to_dict("list") == {"age": [31, 47], "zip": ["02134", "2134"], "office": ["10", "10"]}
+    assert data.y.tolist() == ["01", "02"]
+    assert cf.load_data(path, model=torch.nn.Linear(3, 3)).y.tolist() == [1, 2]

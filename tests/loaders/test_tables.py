@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from claimforge import InputError
 from claimforge.tables import read_table
@@ -15,6 +16,9 @@ SAME = {
     "bom and crlf": "\ufeff" + PLAIN.replace("\n", "\r\n"),
     "cr": PLAIN.replace("\n", "\r"),
     "decimal commas": "age;net income;label\n31;1\xa0234,5;NA\n47;−0,25;b\n",
+    "quoted thousands": PLAIN.replace("1234.5", '"1,234.5"'),
+    "quoted decimal commas": 'age,net income,label\n31,"1.234,5",NA\n47,"-0,25",b\n',
+    "apostrophes": PLAIN.replace("1234.5", "1'234.5"),
     "tabs": PLAIN.replace(",", "\t"),
     "sep line": "sep=;\n" + PLAIN.replace(",", ";"),
     "titles": "Loans,,\nExported,today,\n,,\n" + PLAIN + ",,\n  \n",
@@ -74,3 +78,63 @@ def test_parquet(tmp_path):
     (tmp_path / "t.parquet").write_text(PLAIN)
     with pytest.raises(InputError, match="not a readable Parquet"):
         read_table(tmp_path / "t.parquet")
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (['"1,234"', "987", '"12,000,000"'], [1234, 987, 12_000_000]),
+        (['"1,234"', "987"], [1234, 987]),
+        (['"1,234"', '"0,5"'], [1.234, 0.5]),
+        (["02134", "2134"], ["02134", "2134"]),
+        (["0", "0.5", "-1"], [0, 0.5, -1]),
+        (["12345678901234567", "12345678901234568"], ["12345678901234567", "12345678901234568"]),
+        (["1", "NA", "?", ""], [1, None, None, None]),
+        (["NA", "EU", ""], ["NA", "EU", None]),
+    ],
+)
+def test_a_column_is_read_as_it_was_meant(tmp_path, cells, values):
+    column = read(tmp_path, "age,label\n" + "".join(f"{cell},a\n" for cell in cells))["age"]
+    assert [None if pd.isna(cell) else cell for cell in column] == values
+
+
+def workbook(path, **sheets):
+    book = Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+        for cell in sheet["C"]:
+            cell.number_format = "00000"
+    book.save(path)
+    return path
+
+
+def test_a_workbook_gives_the_sheet_with_the_expected_columns(tmp_path):
+    rows = [
+        ["Loans"],
+        [],
+        ["Age", "rate", "zip", "ok"],
+        [31, 0.1 + 0.25, 2134, True],
+        [47, None, 10001, False],
+    ]
+    path = workbook(tmp_path / "t.xlsx", notes=[["Read me"]], loans=rows)
+    table = read_table(path, ["age"])
+    assert table.fillna(-1).to_dict("list") == {
+        "age": [31, 47],
+        "rate": [0.35, -1],
+        "zip": ["02134", "10001"],
+        "ok": [True, False],
+    }
+    assert list(table.index) == [4, 5]
+    with pytest.raises(InputError, match="which sheet"):
+        read_table(path)
+
+
+def test_a_workbook_that_cannot_be_read_names_the_cause(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", loans=[["age", "twice"], [31, "=A2*2"]])
+    with pytest.raises(InputError, match="line 2: its formulas were never computed"):
+        read_table(path)
+    path.write_text(PLAIN)
+    with pytest.raises(InputError, match="not a readable Excel"):
+        read_table(path)

@@ -31,7 +31,7 @@ MUTABLE = {
 def read_features(source: Any) -> tuple[Feature, ...]:
     """From a path or a DataFrame. A category that is left for the data to fill in has no categories yet."""
     if isinstance(source, str | os.PathLike):
-        table = read_table(source, COLUMNS)
+        table = read_table(source, COLUMNS, text=("feature", "categories"))
     elif isinstance(source, pd.DataFrame):
         named = plain(source.index.name) == "feature"
         table = respell(source.reset_index(drop=not named), COLUMNS, "features")

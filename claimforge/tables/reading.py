@@ -1,42 +1,45 @@
-"""Reads a table: CSV as people and spreadsheets save it, or Parquet."""
+"""Finds the table in a file: its separator or sheet, its header and its columns."""
 
 import csv
 import io
 import os
-import re
 import statistics
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from claimforge.errors import InputError, needs, one_line, suggestion
+from claimforge.tables.cells import MISSING, floats, typed
+from claimforge.tables.sheets import Row, read_sheets
 from claimforge.text import plain, read_text
 
 MAX_BYTES = 200_000_000
 HEADER_WITHIN = 100  # lines
 SEPARATORS = "\t;|,"  # the comma is last because it also stands inside numbers
 PARQUET = (".parquet", ".pq")
-
-_COMMA_NUMBER = re.compile(r"[-+−]?(\d+|\d{1,3}([ \xa0\u202f]\d{3})+)(,\d+)?([eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
-Row = tuple[int, list[str]]
+EXCEL = (".xlsx", ".xlsm")
 
 
-def read_table(path: str | os.PathLike[str], expect: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    path: str | os.PathLike[str], expect: Sequence[str] = (), text: Collection[str] = ()
+) -> pd.DataFrame:
     """The columns in `expect` must exist; they match in any case, and come back under that spelling.
 
-    A CSV column is int64, float64 or bool when every filled cell is one, and stripped text otherwise.
-    Empty cells are NaN, and nothing else is: "NA" may be a category. The index holds each row's line in
-    the file (its number, for Parquet), for use in messages.
+    A column of a CSV file or a sheet is int64, float64 or bool when every filled cell is one, and stripped text
+    otherwise. Codes such as 02134 are text, as are the columns in `text`. The index holds each row's line in the
+    file (its number, for Parquet), for use in messages.
     """
-    file = Path(path)
+    file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"{path}: no such file")
-    table = _parquet(file) if file.suffix.lower() in PARQUET else _csv(file, expect)
+    if file.suffix.lower() in PARQUET:
+        table = _parquet(file)
+    else:
+        rows, separator = (_sheet(file, expect), "") if file.suffix.lower() in EXCEL else _csv(file)
+        table = _table(rows, separator, expect, text, file.name)
     if table.empty:
         raise InputError(f"{file.name} has no rows below its column names")
     return respell(table, expect, file.name)
@@ -67,21 +70,40 @@ def _parquet(path: Path) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="row"))
 
 
-def _csv(path: Path, expect: Sequence[str]) -> pd.DataFrame:
+def _sheet(path: Path, expect: Sequence[str]) -> list[Row]:
+    """The only sheet that has the expected columns."""
+    sheets, wanted = read_sheets(path), set(map(plain, expect))
+    fitting = [
+        name
+        for name, rows in sheets.items()
+        if any(wanted <= set(map(plain, row)) for _, row in rows[:HEADER_WITHIN])
+    ]
+    if len(sheets) > 1 and len(fitting) != 1:
+        raise InputError(
+            f"cannot tell which sheet of {path.name} is meant ({', '.join(map(repr, fitting or sheets))}): "
+            "hide the others, or save that one by itself"
+        )
+    return sheets[fitting[0]] if fitting else next(iter(sheets.values()), [])
+
+
+def _csv(path: Path) -> tuple[list[Row], str]:
     text = read_text(path, MAX_BYTES)
     if "\0" in text:
         raise InputError(f"{path.name} is not UTF-8 text: save it as UTF-8")
     top = list(islice(io.StringIO(text), HEADER_WITHIN))
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in top))
-    rows = _rows(text, separator, path.name)
+    return _rows(text, separator, path.name), separator
+
+
+def _table(
+    rows: list[Row], separator: str, expect: Sequence[str], text: Collection[str], where: str
+) -> pd.DataFrame:
     if not rows:
-        raise InputError(f"{path.name} is empty")
-    start = _header(rows[:HEADER_WITHIN], expect, path.name)
-    cells = _columns(rows[start:], path.name)
-    lines = pd.Index([line for line, _ in rows[start + 1 :]], name="line")
-    if separator != ",":
-        cells |= _with_decimal_points(cells, separator, lines, path.name)
-    return pd.DataFrame({name: _typed(column) for name, column in cells.items()}, index=lines)
+        raise InputError(f"{where} is empty")
+    start = _header(rows[:HEADER_WITHIN], expect, where)
+    lines = [line for line, _ in rows[start + 1 :]]
+    columns = typed(_columns(rows[start:], where), text, separator, lines, where)
+    return pd.DataFrame(columns, index=pd.Index(lines, name="line"))
 
 
 def _rows(text: str, separator: str, where: str) -> list[Row]:
@@ -104,7 +126,7 @@ def _header(top: list[Row], expect: Sequence[str], where: str) -> int:
     if max(matches):
         return matches.index(max(matches))
     line, names = top[full]
-    numbers = [name for name in names if _floats([name or "?"]) is not None]
+    numbers = [name for name in names if name.lower() not in MISSING and floats([name]) is not None]
     if 2 * len(numbers) > filled[full] and numbers != [str(i) for i in range(len(numbers))]:
         raise InputError(f"{where}, line {line}: expected a name for every column, and found numbers")
     return full
@@ -125,47 +147,3 @@ def _columns(rows: list[Row], where: str) -> dict[str, list[str]]:
         if count > 1:
             raise InputError(f"{where} has {count} columns called {name!r}")
     return {column[0]: list(column[1:]) for column in columns}
-
-
-def _with_decimal_points(
-    cells: dict[str, list[str]], separator: str, lines: Iterable[int], where: str
-) -> dict[str, list[str]]:
-    """The columns of numbers such as 1 234,5, respelled. Where a comma may mean thousands, it stops."""
-    found = {
-        name: column
-        for name, column in cells.items()
-        if _floats(column) is None and all(_COMMA_NUMBER.fullmatch(cell) for cell in column if cell)
-    }
-
-    def holding(mark: str, columns: Iterable[list[str]]) -> list[tuple[int, str]]:
-        return [
-            (n, cell) for column in columns for n, cell in zip(lines, column, strict=True) if mark in cell
-        ]
-
-    if commas := holding(",", found.values()):
-        doubtful = holding(".", (column for column in cells.values() if _floats(column) is not None))
-        if separator != ";" and all(_THOUSANDS.fullmatch(cell) for _, cell in commas):
-            doubtful = commas
-        if doubtful:
-            raise InputError(
-                f"{where}, line {doubtful[0][0]}: {doubtful[0][1]!r} may hold a decimal mark or a thousands "
-                "separator; save the numbers with one decimal mark and no separators"
-            )
-    return {name: ["".join(c.split()).replace(",", ".") for c in column] for name, column in found.items()}
-
-
-def _floats(cells: list[str]) -> np.ndarray | None:
-    try:
-        # float() would also read "1_2", which is a name and not twelve.
-        return np.array([float(c.replace("−", "-").replace("_", "?") or "nan") for c in cells])
-    except ValueError:
-        return None
-
-
-def _typed(cells: list[str]) -> np.ndarray:
-    if (numbers := _floats(cells)) is not None:
-        whole = all(len(cell) < 16 and cell.removeprefix("-").isdecimal() for cell in cells)
-        return numbers.astype(np.int64) if whole else numbers
-    if all(cell.lower() in ("true", "false") for cell in cells):
-        return np.array([cell.lower() == "true" for cell in cells])
-    return np.array([cell or np.nan for cell in cells], dtype=object)
