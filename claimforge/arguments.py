@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from claimforge.adapters import behaviour
 from claimforge.adapters.art_attack import ArtAttack
 from claimforge.adapters.attack import Attack, AttackContext, FunctionAttack
 from claimforge.adapters.identity import identify
@@ -67,7 +68,13 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
         None if other is None else served_beside(stack, role, second_model(other), served, sample)
         for role, other in (("surrogate", options.surrogate), ("control", options.control))
     )
-    identity = _identity(sample, ledger, options, [surrogate, control])
+    models, domain = [each for each in (served, surrogate, control) if each], space.record()
+    anchors = sample.x.numpy()[behaviour.anchors_of(sample, domain)]
+    # A surrogate and a control are in no bundle, and matter only to an audit that can resume.
+    for each in models if options.out else [served]:
+        each.behaviour = behaviour.observe(each, anchors, domain)
+    records = [each.record(None, domain) for each in models]
+    workspace = Workspace(options.out, _identity(sample, ledger, options), options.overwrite, records)
     return AuditContext(
         sample,
         ledger,
@@ -76,7 +83,7 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
         control,
         options.effort,
         options.seed,
-        stack.enter_context(Workspace(options.out, identity, options.overwrite)),
+        stack.enter_context(workspace),
         choose_workers(stack, served, options.scheduler, gpus),
         stack.enter_context(Progress(served, options.progress)),
     )
@@ -118,19 +125,24 @@ def _evaluation(
     )
 
 
-def _identity(sample: Sample, ledger: Ledger, options: Options, others: list[ServedModel | None]) -> str:
-    """Only an audit with the same identity may resume from a journal."""
-    served, space, digest = ledger.judge.served, ledger.judge.space, hashlib.sha256()
+def _identity(sample: Sample, ledger: Ledger, options: Options) -> str:
+    """All that must be exactly the same for an audit to resume. The workspace compares the models."""
+    served, space = ledger.judge.served, ledger.judge.space
     settings = options.effort, options.seed, options.store_inputs, options.attack_space, space.device.type
-    records = served.record(options.name, space.record()), sample.record(options.dataset), space.record()
-    digest.update(
-        repr(
-            (records, settings, served.max_queries, served.batch_size, metadata.version("claimforge"))
-        ).encode()
+    model = served.record(options.name, space.record()).model_dump(exclude={"sha256", "behaviour"})
+    records = model, sample.record(options.dataset), space.record()
+    roles = options.surrogate is None, options.control is None
+    targets = None if ledger.targets is None else ledger.targets.tolist()
+    parts = (
+        records,
+        settings,
+        roles,
+        targets,
+        served.max_queries,
+        served.batch_size,
+        metadata.version("claimforge"),
     )
-    for values in (ledger.targets, *(each and each.first_scores for each in (served, *others))):
-        digest.update(b"none" if values is None else np.asarray(values).tobytes())
-    return digest.hexdigest()
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def fitted_space(threat: Threat, sample: Sample, device: torch.device) -> Space:

@@ -51,7 +51,7 @@ def audit(model: Any, x: Any, y: Any = None, *, threat: Threat, **given: Any) ->
             context, ladder, options, findings, audited, time.perf_counter() - started
         )
         tensors = recording.tensors(context, ladder) if options.store_inputs else {}
-        run = Run(Bundle(conclude(seen, rows), rows, tensors), options.out)
+        run = Run(Bundle(recording.private(conclude(seen, rows), tensors), rows, tensors), options.out)
 
         # `on_result` comes first, so that a kill while reports are drawn still leaves a run to resume.
         try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from claimforge.config import specs
-from claimforge.config.keys import Config
+from claimforge.config.keys import FOR_DATA, Config
 from claimforge.errors import InputError
 from claimforge.options import Options
 from claimforge.run import Run
@@ -16,7 +16,6 @@ from claimforge.threat.declared import Threat
 
 # These are opened first, or go to the reader of the data.
 OPENED = ("attack", "attack_kwargs", "x_adv", "rows")
-FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
 
 
 def run(config: Config, on_result: Callable[[Run], None]) -> Run:

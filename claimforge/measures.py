@@ -42,7 +42,13 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, values: Any) -> "Span":
-        return cls(float(values.min()), float(values.max()))
+        """Widened by at most 1% of its width, so that neither end gives away a value of the data."""
+        low, high = float(values.min()), float(values.max())
+        if not 0 < (width := high - low or abs(high)) < math.inf:
+            return cls(low, high)
+        digits = 2 - math.floor(math.log10(width))
+        ends = math.floor(round(low * 10.0**digits, 4)), math.ceil(round(high * 10.0**digits, 4))
+        return cls(*(round(end / 10.0**digits, digits) for end in ends))
 
     @property
     def pair(self) -> str:

@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
+from claimforge.adapters.behaviour import anchors_of
 from claimforge.claims.conclude import recount
+from claimforge.evidence import codecs
 from claimforge.evidence.bundle import Tensors
+from claimforge.evidence.privacy import without_data
 from claimforge.evidence.rows import completed, outcomes
 from claimforge.evidence.schema import (
     Audited,
     Environment,
+    Evidence,
     Finding,
     Observations,
     Rung,
@@ -182,11 +186,23 @@ def tensors(audit: AuditContext, ladder: Ladder) -> Tensors:
     }
     if (masks := audit.space.masks) is not None:
         groups["counterexamples"]["mask"] = (masks[rows] if len(masks) > 1 else masks).numpy().reshape(shape)
+    if audit.served.behaviour:
+        anchors = anchors_of(audit.sample, audit.space.record())
+        groups["anchors"] = {"rows": anchors, "originals": audit.sample.x.numpy()[anchors].reshape(shape)}
     if forced := ladder.find(ForcedSuccess):
         groups["forced"] = forced.artefact
     return {
         name: arrays | {"rows": audit.sample.positions(arrays["rows"])} for name, arrays in groups.items()
     }
+
+
+def private(evidence: Evidence, stored: Tensors) -> Evidence:
+    """A table's text is in the evidence only as far as the stored records need it."""
+    if not any(feature.categories for feature in evidence.threat.features or ()):
+        return evidence
+    held = [values for arrays in stored.values() for values in arrays.values() if values.dtype.kind == "f"]
+    records = np.concatenate(held) if held else None
+    return codecs.decode_evidence(without_data(codecs.encode_evidence(evidence), records))
 
 
 def _environment(device: torch.device) -> Environment:

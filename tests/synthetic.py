@@ -235,7 +235,11 @@ def _tensors(table, x, points, rival, audited):
     if audited:
         forced |= {"audited": points[few], "audited_class": rival[few]}
     stored = {"rows": found, "originals": x[found], "points": points[found]}
-    return {"counterexamples": stored, "forced": forced}
+    return {
+        "counterexamples": stored,
+        "forced": forced,
+        "anchors": {"rows": few[:8], "originals": x[few[:8]]},
+    }
 
 
 def _sha256(*parts):

@@ -1,5 +1,6 @@
 """DataFrames as rows of numbers, and back again with the names and types that the user had."""
 
+import hashlib
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -37,9 +38,26 @@ def describe(x: Any, declared: Sequence[Feature] | None) -> tuple[list[Column] |
     return [_column(x[name], f) for f, name in zip(features, x, strict=True)], features
 
 
+def named(frame: pd.DataFrame, columns: Sequence[Column]) -> pd.DataFrame:
+    return respell(frame.rename(columns=str), [str(column.name) for column in columns], "the table")
+
+
+def cells_digest(values: np.ndarray, columns: Sequence[Column]) -> str | None:
+    """The same however the categories were numbered. None for a table that has none."""
+    if not any(column.values for column in columns):
+        return None
+    digest = hashlib.sha256()
+    for codes, column in zip(values.T, columns, strict=True):
+        words = dict(enumerate(map(str, column.values or ())))
+        digest.update(
+            repr([words.get(code) for code in codes.tolist()]).encode() if words else codes.tobytes()
+        )
+    return digest.hexdigest()
+
+
 def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
     """Columns are found by name, and others are left out."""
-    frame = respell(frame.rename(columns=str), [str(column.name) for column in columns], "the table")
+    frame = named(frame, columns)
     values = np.empty((len(frame), len(columns)))
     for i, column in enumerate(columns):
         cells = frame[str(column.name)]

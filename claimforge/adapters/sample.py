@@ -130,6 +130,7 @@ class Sample:
     def record(self, name: str | None) -> DataRecord:
         digest = hashlib.sha256(self.x.numpy().data)
         digest.update(repr((self.form.shape, self.y.tolist())).encode())
+        columns = list(self.form.columns) if isinstance(self.form, FrameForm) else None
         return DataRecord(
             name=name or self.source.name,
             drawn_from=self.source.drawn_from,
@@ -138,7 +139,8 @@ class Sample:
             rows=len(self.x),
             shape=list(self.form.shape),
             dtype=str(self.x.dtype).removeprefix("torch."),
-            columns=list(self.form.columns) if isinstance(self.form, FrameForm) else None,
+            columns=columns,
+            cells_sha256=frames.cells_digest(self.x.numpy(), columns or []),
         )
 
 

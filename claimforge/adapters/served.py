@@ -18,7 +18,7 @@ from claimforge.adapters.pipelines import Pipeline
 from claimforge.adapters.sample import Sample
 from claimforge.adapters.state import seeded
 from claimforge.errors import InputError, one_line
-from claimforge.evidence.schema import ModelRecord, ThreatRecord
+from claimforge.evidence.schema import Behaviour, ModelRecord, ThreatRecord
 
 CALIBRATION_ROWS = 128
 LARGE_INPUT = 50_000  # values; checks use fewer rows of such inputs
@@ -68,6 +68,7 @@ class ServedModel:
         self.reserved = self.unplanned = 0
         """Under a cap: queries that later work needs, and further ones that it is meant to have."""
         self.weights_digest = pipeline.weights_digest()
+        self.behaviour: Behaviour | None = None
         self.within_memory(lambda count: self._calibrate(sample, count))
         self.batch_size = 32
 
@@ -198,10 +199,11 @@ class ServedModel:
             else (self.normaliser.mean.ravel().tolist(), self.normaliser.std.ravel().tolist())
         )
         wrapper = repr((mean, std, domain, self.reader.form, self.reader.key))
+        answers = self.first_scores.argmax(1).tobytes() + repr(self.behaviour).encode()
         return ModelRecord(
             name=name or self.pipeline.name,
             kind=self.pipeline.kind,
-            sha256=weights or hashlib.sha256(self.first_scores.argmax(1).data).hexdigest(),
+            sha256=weights or hashlib.sha256(answers).hexdigest(),
             fingerprint_of="weights" if weights else "answers",
             wrapper_sha256=hashlib.sha256(wrapper.encode()).hexdigest(),
             classes=self.classes,
@@ -215,6 +217,7 @@ class ServedModel:
             output_key=self.reader.key,
             batch_dependent=self.traits.batch_dependent,
             randomized=self.traits.randomized,
+            behaviour=self.behaviour,
         )
 
 

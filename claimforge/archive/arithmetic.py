@@ -11,7 +11,7 @@ import pandas as pd
 from claimforge.archive.problems import Problem, faulty_rows
 from claimforge.claims.conclude import conclude, reaches_goal, recount
 from claimforge.evidence import layout
-from claimforge.evidence.rows import interval, outcomes
+from claimforge.evidence.rows import BATCH_DEPENDENT, OWN_TARGET, UNANSWERED, interval, outcomes
 from claimforge.evidence.schema import BudgetPoint, Conclusions, Evidence
 
 # Sums and special functions differ in their last digits between libraries and processors.
@@ -27,6 +27,33 @@ def check_rows(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Problem]:
     if len(rows) != evidence.data.rows:
         yield Problem(layout.ROWS, f"has {len(rows):,} rows, but data.rows is {evidence.data.rows:,}")
     yield from faulty_rows(layout.ROWS, rows["row"], _row_faults(evidence, rows))
+    yield from _check_exclusions(evidence, rows)
+
+
+def outside_domain(rows: pd.DataFrame) -> pd.Series:
+    """The rows that were excluded for what they hold, and not for their target or for the model's answer."""
+    return ~rows["excluded"].isin(("", OWN_TARGET, UNANSWERED, BATCH_DEPENDENT))
+
+
+def _check_exclusions(evidence: Evidence, rows: pd.DataFrame) -> Iterator[Problem]:
+    """Rows are excluded before any attack, and only for reasons that preflight measured."""
+    reason = rows["excluded"]
+    attacked = rows["distance"].notna() | rows["audited_distance"].notna() | rows["tie"] | rows["on_curve"]
+    attacked |= rows["gradient_steps"].gt(0) | rows["queries"].gt(0)
+    faults = {
+        "an excluded row was attacked": (reason != "") & attacked,
+        "the reason for excluding it does not hold": (reason == OWN_TARGET)
+        & (rows["target"] != rows["label"])
+        | (reason == UNANSWERED) & rows["prediction"].ge(0)
+        | (reason == BATCH_DEPENDENT) & bool((reason == "").any()),
+    }
+    yield from faulty_rows(layout.ROWS, rows["row"], faults)
+    preflight = next((rung.measurements for rung in evidence.rungs if rung.name == "preflight"), {})
+    measured, listed = preflight.get("rows_outside_domain", 0), int(outside_domain(rows).sum())
+    if listed != measured and evidence.verdict != "withheld":
+        yield Problem(
+            layout.ROWS, f"excludes {listed:,} rows as outside the domain, but preflight found {measured}"
+        )
 
 
 def _row_faults(evidence: Evidence, rows: pd.DataFrame) -> dict[str, Any]:

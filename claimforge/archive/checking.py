@@ -1,19 +1,25 @@
 """Verifies a bundle without its model: the files, then the schema, then the arithmetic."""
 
+from __future__ import annotations
+
 import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from claimforge.archive import signing
 from claimforge.archive.integrity import Contents, declarations
 from claimforge.archive.problems import Problem, Verification
 from claimforge.claims.wording import counted
-from claimforge.errors import one_line
+from claimforge.errors import InputError, one_line
 from claimforge.evidence import bagit, codecs, layout
-from claimforge.evidence.bundle import BundleLike, StoredBundle, count_records, locate
+from claimforge.evidence.bundle import Bundle, BundleLike, StoredBundle, Tensors, count_records, locate
+from claimforge.evidence.schema import Evidence
 from claimforge.evidence.stores import Damaged, Memory, Store, open_store
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verification:
@@ -34,7 +40,9 @@ def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verific
         found.problems += signing.check(contents, public)
         found.checked.append(f"signature: made by the key given ({signing.key_id(public)[:16]})")
     elif layout.SIGNATURE in contents.files:
-        found.not_checked.append("the signature: give the signer's public key with --key")
+        covers = signing.covers(contents.files)
+        why = "give the signer's public key with --key" if covers else "it was not made for these files"
+        found.not_checked.append(f"the signature: {why}")
     else:
         found.not_checked.append("who made it: the bundle is not signed")
     if found.problems:
@@ -75,7 +83,7 @@ def _check_payload(contents: Contents, found: Verification) -> None:
 
 
 def _payload_problems(contents: Contents, found: Verification) -> Iterator[Problem]:
-    from claimforge.archive import arithmetic, points
+    from claimforge.archive import points
 
     files = contents.files
     evidence = codecs.decode_evidence(files[layout.EVIDENCE])
@@ -89,10 +97,7 @@ def _payload_problems(contents: Contents, found: Verification) -> Iterator[Probl
     points.check_shapes(evidence, tensors)
     found.verdict, found.records = evidence.verdict, count_records(tensors)
     redacted = layout.REDACTED_FROM in files
-    yield from (faults := list(arithmetic.check_rows(evidence, rows)))
-    if not faults:
-        yield from arithmetic.check_conclusions(evidence, rows)
-        yield from points.check_points(evidence, rows, tensors, redacted)
+    yield from inconsistencies(evidence, rows, tensors, redacted)
     yield from declarations(contents, found.records)
 
     found.checked.append(
@@ -100,13 +105,51 @@ def _payload_problems(contents: Contents, found: Verification) -> Iterator[Probl
     )
     if redacted:
         original = bagit.sha256(files[layout.REDACTED_FROM])
-        found.checked.append(f"redaction: all that is left is as in the bundle with digest {original}")
+        listed = bagit.read_manifest(layout.REDACTED_FROM, files[layout.REDACTED_FROM])
+        whole = listed.get(layout.EVIDENCE) == contents.digests[layout.EVIDENCE]
+        kept = "all that is left" if whole else "the row table"
+        found.checked.append(f"redaction: {kept} is as in the bundle with digest {original}")
+        if not whole:
+            found.not_checked.append(
+                "that evidence.json is as in that bundle: text from the data was taken out of it"
+            )
     if redacted or not evidence.settings.store_inputs:
         found.not_checked.append(f"distances: the inputs were {'redacted' if redacted else 'never stored'}")
     else:
         stored = counted(int(rows["distance"].count()), "counterexample")
         held = counted(found.records, "audited record")
         found.checked.append(f"distances: {stored} measured again; the bundle holds {held}")
+
+
+def inconsistencies(
+    evidence: Evidence, rows: pd.DataFrame, tensors: Tensors, redacted: bool
+) -> Iterator[Problem]:
+    """Where the parts of a bundle contradict each other. The tensors must have their shapes."""
+    from claimforge.archive import arithmetic, points
+
+    yield from (faults := list(arithmetic.check_rows(evidence, rows)))
+    if not faults:
+        yield from arithmetic.check_conclusions(evidence, rows)
+        yield from points.check_points(evidence, rows, tensors, redacted)
+
+
+def require_consistent(bundle: Bundle) -> None:
+    """A number that was edited on disk must not come out in print, even with its checksum put right."""
+    from claimforge.archive.points import check_shapes
+
+    try:
+        check_shapes(bundle.evidence, bundle.tensors)
+        problem: object = next(
+            inconsistencies(bundle.evidence, bundle.rows, bundle.tensors, bundle.redacted), None
+        )
+    except Damaged as error:
+        problem = error
+    except InputError:
+        raise
+    except (ArithmeticError, LookupError, ValueError) as error:
+        problem = f"its values do not fit together ({one_line(error)})"
+    if problem:
+        raise InputError(f"{bundle.path} fails verification: {problem}")
 
 
 def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:

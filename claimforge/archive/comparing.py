@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from claimforge.archive.comparison import Change, Comparison, Paired
 from claimforge.claims.format2 import domain_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.identity import compare_models
 from claimforge.evidence.schema import Evidence
 
 if TYPE_CHECKING:
@@ -45,6 +46,11 @@ def diff(old: BundleLike, new: BundleLike, *, alpha: float = 0.05, strict: bool 
         survivors, clean = _paired(pairs == "survivor"), _paired(pairs != "misclassified")
         changed = {row: (was, now) for row, was, now in pairs[pairs["old"] != pairs["new"]].itertuples()}
     was, now = _description(a), _description(b)
+    identity = compare_models(a.model, b.model)
+    if identity.same:  # a hash of answers moves with their last digits
+        now["model"] = was["model"].replace(a.model.name, b.model.name, 1)
+    elif identity.difference and was["model"] == now["model"]:
+        now["model"] += f", but {identity.difference}"
     regressions = list(_regressions(a, b, survivors, alpha, strict))
     return Comparison(
         changes=[Change(name, was[name], now[name]) for name in was if was[name] != now[name]],
@@ -89,16 +95,22 @@ def _obstacles(old: Bundle, new: Bundle) -> Iterator[str]:
         yield "the norms differ"
     elif abs(a.threat.eps - b.threat.eps) > 1e-6 * a.threat.eps:  # 8/255 in float32 is still 8/255
         yield f"eps differs ({eps_text(a.threat.eps)} against {eps_text(b.threat.eps)})"
-    for part in dict.fromkeys(word for name, word in _DOMAIN.items() if a.threat[name] != b.threat[name]):
+    for part in dict.fromkeys(word for name, word in _DOMAIN.items() if _domain(a)[name] != _domain(b)[name]):
         yield f"the threats' {part} differ"
     if a.threat.access != b.threat.access:
         yield "the attacker's access differs"
-    if a.data.sha256 != b.data.sha256 or not old.rows["row"].equals(new.rows["row"]):
+    cells = {a.data.cells_sha256, b.data.cells_sha256} - {None}
+    if a.data.sha256 != b.data.sha256 or len(cells) > 1 or not old.rows["row"].equals(new.rows["row"]):
         yield "the samples differ in inputs, labels or order, so their rows do not pair up"
     elif not old.rows["target"].equals(new.rows["target"]):
         yield "the goals differ"
     elif _outcomes(old, new).empty:
         yield "no row was evaluated by both"
+
+
+def _domain(evidence: Evidence) -> dict[str, Any]:
+    """Without the names of categories, which either bundle may hide."""
+    return evidence.threat.model_dump(exclude={"features": {"__all__": {"categories"}}})
 
 
 def _outcomes(old: Bundle, new: Bundle) -> pd.DataFrame:
@@ -135,9 +147,13 @@ def _regressions(
 
 
 def _cautions(old: Evidence, new: Evidence, survivors: Paired, clean: Paired, alpha: float) -> Iterator[str]:
-    a, b = old.model, new.model
-    if (survivors.lost or survivors.gained) and (a.sha256, a.wrapper_sha256) == (b.sha256, b.wrapper_sha256):
-        yield "the model's fingerprint is the same, so the rows that changed may reflect only the search"
+    identity = compare_models(old.model, new.model)
+    if survivors.lost or survivors.gained:
+        if identity.same:
+            yield "the model's fingerprint is the same, so the rows that changed may reflect only the search"
+        elif not identity.difference and (old.model.sha256 == new.model.sha256 or old.format != new.format):
+            alike = f"has {identity.alike[0]}, but it " if identity.alike else ""
+            yield f"the model {alike}was not compared away from the data, so it may or may not have changed"
     if _EFFORTS.index(new.settings.effort) < _EFFORTS.index(old.settings.effort):
         yield "the new audit searched with less effort, which can hide a fall"
     if survivors.new < survivors.old and survivors.p_value >= alpha:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from claimforge.archive.problems import Problem
-from claimforge.evidence import bagit, layout
+from claimforge.evidence import bagit, layout, privacy
 from claimforge.evidence.stores import Damaged, Store
 
 UNFINISHED = (
@@ -76,5 +76,9 @@ def declarations(contents: Contents, records: int) -> Iterator[Problem]:
                 yield Problem(
                     name, f"is present although {layout.REDACTED_FROM} marks the bundle as redacted"
                 )
-            elif original.get(name) != contents.digests[name]:
+            elif original.get(name) != contents.digests[name] and not _rewritten(name, contents.files[name]):
                 yield Problem(name, f"differs from the original that {layout.REDACTED_FROM} describes")
+
+
+def _rewritten(name: str, content: bytes) -> bool:
+    return name == layout.EVIDENCE and privacy.may_be_rewritten(content)

@@ -4,6 +4,7 @@ import filecmp
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from claimforge.archive import signing
 from claimforge.archive.checking import verify
@@ -13,6 +14,7 @@ from claimforge.errors import InputError
 from claimforge.evidence import bagit, layout
 from claimforge.evidence.bundle import Bundle, BundleLike, bag, locate
 from claimforge.evidence.durable import replacing
+from claimforge.evidence.privacy import without_data
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,9 @@ class Packed:
     """How many of the audited inputs are inside."""
     redacted: bool
     signed: bool
+    """By the key that was given."""
+    earlier_signature: Literal["kept", "dropped"] | None = None
+    """One that the bundle came with is kept only if it names these files. Who made it is not checked."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -34,7 +39,11 @@ class Packed:
             held = f"{counted(self.records, 'record')} of the audited data; --redact leaves them out"
         else:
             held = f"0 records of the audited data{' (redacted)' * self.redacted}; labels stay in rows.csv"
-        signed = "signed" if self.signed else "not signed"
+        signed = {
+            None: "signed" if self.signed else "not signed",
+            "kept": "with the signature that it came with, which only `verify --key` can check",
+            "dropped": "not signed: the signature that it came with was not made for these files",
+        }[self.earlier_signature]
         return f"Wrote {self.path} ({signed})\nDigest {self.digest}\nIt holds {held}."
 
 
@@ -56,9 +65,16 @@ def pack(
     _check_destination(out, getattr(bundle, "path", source.path))
     if not (found := verify(source)):
         raise InputError(f"{found.bundle} fails verification, so it was not packed: {found.problems[0]}")
-    files = _redacted(source) if redact and found.records else source.files()
+    files = source.files()
+    earlier: Literal["kept", "dropped"] | None = None
+    if redact:
+        files = _redacted(files, source)
     if key is not None:
         files[layout.SIGNATURE] = signing.sign(files, key)
+    elif (
+        layout.SIGNATURE in files and (earlier := "kept" if signing.covers(files) else "dropped") == "dropped"
+    ):
+        del files[layout.SIGNATURE]
     files[layout.TAG_MANIFEST] = bagit.tag_manifest(files)
     _write(out, files, overwrite)
     return Packed(
@@ -66,7 +82,8 @@ def pack(
         digest=bagit.sha256(files[layout.MANIFEST]),
         records=0 if redact else found.records or 0,
         redacted=layout.REDACTED_FROM in files,
-        signed=layout.SIGNATURE in files,
+        signed=key is not None,
+        earlier_signature=earlier,
     )
 
 
@@ -77,11 +94,14 @@ def _check_destination(out: Path, source: Path | None) -> None:
         raise InputError(f"writing {out} would change the bundle that is being packed; choose another place")
 
 
-def _redacted(bundle: Bundle) -> dict[str, bytes]:
+def _redacted(files: dict[str, bytes], bundle: Bundle) -> dict[str, bytes]:
     """The original's manifest stays, so that what is left can still be tied to the original's digest."""
-    files = bundle.files()
     kept = {name: files[name] for name in layout.PAYLOAD if name not in layout.TENSORS.values()}
-    return bag(kept, bundle.evidence.created, records=0) | {layout.REDACTED_FROM: files[layout.MANIFEST]}
+    kept[layout.EVIDENCE] = without_data(kept[layout.EVIDENCE])
+    if kept == {name: content for name, content in files.items() if layout.is_payload(name)}:
+        return files
+    original = files.get(layout.REDACTED_FROM, files[layout.MANIFEST])
+    return bag(kept, bundle.evidence.created, records=0) | {layout.REDACTED_FROM: original}
 
 
 def _write(out: Path, files: dict[str, bytes], overwrite: bool) -> None:

@@ -24,8 +24,12 @@ ROUNDING = 8 * float(np.finfo(np.float32).eps)
 GRID_SLACK = 2e-3
 
 _INPUTS: dict[str, tuple[str, ...]]
-_INPUTS = {"counterexamples": ("originals", "points"), "forced": ("originals", "search")}
-_INTEGERS = {"counterexamples": ("rows",), "forced": ("rows", "search_class")}
+_INPUTS = {
+    "counterexamples": ("originals", "points"),
+    "forced": ("originals", "search"),
+    "anchors": ("originals",),
+}
+_INTEGERS = {"counterexamples": ("rows",), "forced": ("rows", "search_class"), "anchors": ("rows",)}
 
 
 def check_shapes(evidence: Evidence, tensors: Tensors) -> None:
@@ -73,8 +77,18 @@ def check_points(
         yield Problem(file, f"lacks the point that {layout.ROWS} lists, in {row_list(missing)}")
     if len(held):
         yield from faulty_rows(file, held, _point_faults(evidence, stored, distance.reindex(held).to_numpy()))
+    for group in ("forced", "anchors"):
+        if arrays := tensors.get(group):
+            yield from faulty_rows(layout.TENSORS[group], arrays["rows"], _other_faults(rows, arrays, stored))
     if forced := tensors.get("forced"):
-        yield from faulty_rows(layout.TENSORS["forced"], forced["rows"], _forced_faults(rows, forced, stored))
+        attacked = {
+            "an excluded row was attacked": np.isin(forced["rows"], rows.loc[rows["excluded"] != "", "row"])
+        }
+        yield from faulty_rows(layout.TENSORS["forced"], forced["rows"], attacked)
+    if not evidence.model.randomized:
+        yield from faulty_rows(
+            file, held, _repeat_faults(rows.set_index("row")["prediction"].reindex(held), stored)
+        )
 
 
 def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dict[str, Any]:
@@ -82,7 +96,7 @@ def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dic
     originals, points = (
         stored[name].reshape(len(listed), math.prod(shape)) for name in ("originals", "points")
     )
-    low, high = (_box_end(threat, end, shape) for end in ("low", "high"))
+    low, high = (box_end(threat, end, shape) for end in ("low", "high"))
     rules = Rules(threat.features, threat.constraints) if threat.features else None
     measured, outside, off_grid = np.empty(len(points)), *np.zeros((2, len(points)), bool)
     step = max(1, BLOCK // points.shape[1])
@@ -119,7 +133,7 @@ def _mask_faults(record: MaskRecord | None, stored: Arrays, changed: np.ndarray 
     }
 
 
-def _box_end(threat: ThreatRecord, end: str, shape: list[int]) -> np.ndarray:
+def box_end(threat: ThreatRecord, end: str, shape: list[int]) -> np.ndarray:
     """One value, or one for each feature."""
     values = np.array([{"low": -np.inf, "high": np.inf}[end] if v is None else v for v in threat[end]])
     return values if len(values) == 1 else np.broadcast_to(values.reshape(threat.bounds_shape), shape).ravel()
@@ -140,12 +154,19 @@ def _outside(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarra
     return ((least < low - slack) | (most > high + slack)).any(1)
 
 
-def _forced_faults(rows: pd.DataFrame, forced: Arrays, stored: Arrays) -> dict[str, Any]:
-    differs = np.zeros(len(forced["rows"]), bool)
-    _, here, there = np.intersect1d(forced["rows"], stored["rows"], return_indices=True)
+def _other_faults(rows: pd.DataFrame, arrays: Arrays, stored: Arrays) -> dict[str, Any]:
+    differs = np.zeros(len(arrays["rows"]), bool)
+    _, here, there = np.intersect1d(arrays["rows"], stored["rows"], return_indices=True)
     for i, j in zip(here, there, strict=True):
-        differs[i] = not np.array_equal(forced["originals"][i], stored["originals"][j])
+        differs[i] = not np.array_equal(arrays["originals"][i], stored["originals"][j], equal_nan=True)
     return {
-        f"there is a point for a row that {layout.ROWS} lacks": ~np.isin(forced["rows"], rows["row"]),
+        f"there is a point for a row that {layout.ROWS} lacks": ~np.isin(arrays["rows"], rows["row"]),
         f"the original differs from the one in {layout.TENSORS['counterexamples']}": differs,
     }
+
+
+def _repeat_faults(predictions: pd.Series, stored: Arrays) -> dict[str, Any]:
+    """Data may repeat a row, but a model gives it one answer."""
+    inputs = np.array([hash(row.tobytes()) for row in stored["originals"]])
+    answers = predictions.groupby(inputs).transform("nunique")
+    return {"rows with different predictions have the same original": answers > 1}

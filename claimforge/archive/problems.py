@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -61,7 +61,7 @@ def row_list(rows: list[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:SHOWN]))}{more}"
 
 
-def faulty_rows(file: str, rows: ArrayLike, faults: dict[str, ArrayLike]) -> Iterator[Problem]:
+def faulty_rows(file: str, rows: ArrayLike, faults: Mapping[str, ArrayLike]) -> Iterator[Problem]:
     """One problem for each fault whose mask is true of any row."""
     import numpy as np
 

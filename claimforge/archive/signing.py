@@ -125,6 +125,17 @@ def check(contents: Contents, key: Ed25519PublicKey) -> Iterator[Problem]:
                 yield Problem(name, "is not as it was when the bundle was signed")
 
 
+def covers(files: Mapping[str, bytes]) -> bool:
+    """Whether the signature names these very files. Without the key, that says nothing of who made it."""
+    try:
+        statement = json.loads(
+            base64.b64decode(json.loads(files[layout.SIGNATURE])["payload"], validate=True)
+        )
+        return bool(statement["subject"] == _subjects(files))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+
+
 def _subjects(files: Mapping[str, bytes]) -> list[dict[str, Any]]:
     return [
         {"name": name, "digest": {"sha256": bagit.sha256(files[name])}} for name in SIGNED if name in files

@@ -11,16 +11,20 @@ from claimforge.verification import verify
 @click.command("verify")
 @click.argument("bundle")
 @click.option("--model", metavar="MODEL", help="Replay every counterexample on it, as in model.py:net.")
+@click.option(
+    "--data", metavar="FILE", help="Check that this is what was audited. An audit.toml may name it."
+)
+@click.option("--labels", metavar="NAME", help="With --data: the labels' column, array or file.")
 @click.option("--key", metavar="PUBLIC_KEY", help="Require a signature by this key, and no other.")
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
-def command(bundle: str, model: str | None, key: str | None, output_format: str) -> None:
+def command(bundle: str, output_format: str, **given: str | None) -> None:
     """Check a BUNDLE, as a folder or a zip: its files, and every number that follows from its rows.
 
-    Passing with --model shows that the counterexamples are real, never that none were removed.
+    Passing with --model and --data shows that the counterexamples are real, never that none were removed.
 
     Exit status: 0 verified; 1 it has problems; 2 it could not be checked.
     """
-    found = verify(bundle, model=model, key=key)
+    found = verify(bundle, **given)
     if output_format == "json":
         problems = [problem._asdict() for problem in found.problems]
         click.echo(json.dumps({"ok": found.ok, **asdict(found), "problems": problems}, indent=2))

@@ -120,6 +120,7 @@ class EndpointKeys(Keys):
 
 GROUPS = (ModelKeys, DataKeys, ThreatKeys, EvaluationOptions, EndpointKeys, RunOptions)
 REQUIRED = ("model", "data", "norm", "eps", "out")
+FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
 
 
 def keys_of(group: type[Keys]) -> list[str]:

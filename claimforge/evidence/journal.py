@@ -57,6 +57,11 @@ class Journal:
             self._db.execute("DELETE FROM units WHERE identity = ? AND key = ?", (self._identity, key))
             self._db.executemany("INSERT INTO units VALUES (?, ?, ?, ?)", parts)
 
+    def forget(self) -> None:
+        """Drops the progress that was saved under this identity."""
+        with self._turn, self._db:
+            self._db.execute("DELETE FROM units WHERE identity = ?", (self._identity,))
+
     def close(self) -> None:
         self._db.close()
 

@@ -10,7 +10,7 @@ REDACTED_FROM = "redacted-from.txt"
 EVIDENCE = "data/evidence.json"
 SCHEMA = "data/evidence.schema.json"
 ROWS = "data/rows.csv"
-TENSORS = {"counterexamples": "data/counterexamples.safetensors", "forced": "data/forced.safetensors"}
+TENSORS = {group: f"data/{group}.safetensors" for group in ("counterexamples", "forced", "anchors")}
 
 REQUIRED = (DECLARATION, INFO, MANIFEST, TAG_MANIFEST, EVIDENCE, SCHEMA, ROWS)
 PAYLOAD = (EVIDENCE, SCHEMA, ROWS, *TENSORS.values())

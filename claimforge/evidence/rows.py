@@ -45,6 +45,9 @@ COLUMNS = {
 }
 
 CURVE_POINTS = 33
+# Reasons in `excluded`. Any other says how the row lies outside the domain.
+OWN_TARGET, UNANSWERED = "its target is its label", "the model returns NaN"
+BATCH_DEPENDENT = "its answer depends on the other rows"
 MISS = "beyond eps"
 """In `audited_invalid`: a minimum-norm attack needed more than the budget. That is a miss, not a fault."""
 

@@ -140,6 +140,23 @@ class ThreatRecord(Record):
     mask: MaskRecord | None = since(2, None)
 
 
+class Behaviour(Record):
+    """How a model answered at points away from the data, built from a few rows. Each range is (least, most)."""
+
+    probes: str
+    """The start of the points' SHA-256. Records of different points cannot be compared."""
+    answers: list[tuple[float, float]]
+    """At each point, a sum of the scores with weights that only a holder of those rows can derive."""
+    crossings: list[tuple[float, float]] | None
+    """For labels and coarse scores: the share of the way between two of the rows at which the class changes."""
+    varies: bool
+    """The answers changed from one call, or one batch, to the next. The ranges then cover several draws."""
+    generator: str | None
+    """Where seeding made those draws repeatable: what drew them."""
+    seeded: list[tuple[float, float]] | None
+    """With `generator`: the answers of one seeded draw."""
+
+
 class ModelRecord(Record):
     """The pipeline as served."""
 
@@ -147,7 +164,7 @@ class ModelRecord(Record):
     kind: str
     """For example "torch module" or "function"."""
     sha256: str
-    """Of the weights and structure where they can be read, else of the answers on some clean rows."""
+    """Of the weights and structure where they can be read, else of the answers on some clean rows and `behaviour`."""
     fingerprint_of: Literal["weights", "answers"]
     wrapper_sha256: str
     """Of what surrounds the model: normalisation, domain and output rule."""
@@ -168,6 +185,7 @@ class ModelRecord(Record):
     """True when every row was judged in a batch of its own."""
     randomized: bool = False
     """True when every answer is the majority of up to 101 fresh draws."""
+    behaviour: Behaviour | None = since(2, None)
 
 
 class Column(Record):
@@ -196,6 +214,8 @@ class DataRecord(Record):
     """For a seeded random subsample, the size of the whole."""
     columns: list[Column] | None = None
     """When the data was a DataFrame."""
+    cells_sha256: str | None = since(2, None)
+    """Where a column has named categories: of the inputs with those names in place of their codes."""
 
 
 class Audited(Record):

@@ -8,7 +8,7 @@ import errno
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -19,22 +19,32 @@ from claimforge.errors import InputError
 from claimforge.evidence import layout
 from claimforge.evidence.bundle import Bundle, write_bundle
 from claimforge.evidence.durable import sync_folder
+from claimforge.evidence.identity import compare_models
 from claimforge.evidence.journal import Journal
+from claimforge.evidence.schema import ModelRecord
 from claimforge.evidence.stores import printable
 
 # Once this is in the journal, any bundle files in the folder are this audit's to replace.
 _INSTALLING = "workspace/installing"
+_MODELS = "workspace/models"
 _CHOICE = "choose another folder, or replace it with --overwrite (overwrite=True in Python)"
 
 
 class Workspace:
-    """`identity` names the audit: only the same one resumes. With `out=None` nothing is stored."""
+    """Only an audit with the same `identity` and the same `models` resumes. With `out=None` nothing is stored."""
 
-    def __init__(self, out: str | os.PathLike[str] | None, identity: str, overwrite: bool = False) -> None:
+    def __init__(
+        self,
+        out: str | os.PathLike[str] | None,
+        identity: str,
+        overwrite: bool = False,
+        models: Sequence[ModelRecord] = (),
+    ) -> None:
         self.out = None if out is None else Path(out).expanduser()
         self.resumed = False
         self._folder = (self.out or Path()).absolute()  # the user's model may change directory
-        self._identity, self._overwrite = identity, overwrite
+        self._identity, self._overwrite, self._models = identity, overwrite, models
+        self._claimed = False
         self._journal: Journal | None = None
         self._created: list[Path] = []
 
@@ -68,14 +78,34 @@ class Workspace:
         """On return the arrays are on disk."""
         if self._journal:
             with self._explaining_failures():
-                self._journal.put(key, arrays)
+                self._put(self._journal, key, arrays)
+
+    def _put(self, journal: Journal, key: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """The first entry says whose the others are."""
+        if not (self.resumed or self._claimed):
+            encoded = (np.frombuffer(model.model_dump_json().encode(), np.uint8) for model in self._models)
+            journal.put(_MODELS, {str(number): content for number, content in enumerate(encoded)})
+            self._claimed = True
+        journal.put(key, arrays)
+
+    def _other_model(self, journal: Journal) -> str | None:
+        """How the models of the saved progress differ from this audit's."""
+        saved = journal.get(_MODELS) or {}
+        for number, model in enumerate(self._models):
+            if str(number) not in saved:
+                return "the progress does not say which it was"
+            earlier = ModelRecord.model_validate_json(saved[str(number)].tobytes())
+            identity = compare_models(earlier, model)
+            if identity.difference or (model.behaviour and not identity.same):
+                return identity.difference or "it was asked at other points"
+        return None
 
     def finish(self, bundle: Bundle) -> None:
         if not self._journal:
             return
         staging = self._folder / layout.STAGING
         with self._explaining_failures():
-            self._journal.put("workspace/finishing", {})  # so that the staging folder never lacks an owner
+            self._put(self._journal, "workspace/finishing", {})  # the staging folder never lacks an owner
             shutil.rmtree(staging, ignore_errors=True)
             try:
                 write_bundle(bundle, staging)
@@ -110,6 +140,14 @@ class Workspace:
         self._journal = Journal(folder, self._identity)
         owners = self._journal.identities()
         self.resumed = self._identity in owners
+        if self.resumed and (difference := self._other_model(self._journal)):
+            if not self._overwrite:
+                raise InputError(
+                    f"{self.out} holds the progress of a different audit, of another model ({difference}). Run "
+                    f"that one again to resume it, {_CHOICE}"
+                )
+            self._journal.forget()
+            self.resumed = False
         if owners - {self._identity} and not self._overwrite:
             raise InputError(
                 f"{self.out} holds the progress of a different audit (the model, data, threat, attack or "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from claimforge.adapters import behaviour
 from claimforge.adapters.served import CALIBRATION_ROWS
 from claimforge.errors import InputError
 from claimforge.ladder.context import AuditContext
@@ -13,7 +14,8 @@ STRONG_QUERIES_PER_ROW = 2000
 
 def require(cap: int | None, work: Workload, calls: int) -> None:
     """Refuses a cap that cannot pay for the least that a verdict needs. The model is asked `calls` times a row."""
-    least = calls * (min(work.rows, CALIBRATION_ROWS) + sum(rung.queries(work) for rung in RUNGS))
+    before = min(work.rows, CALIBRATION_ROWS) + behaviour.most_queries(work.randomized)
+    least = calls * (before + sum(rung.queries(work) for rung in RUNGS))
     if cap is not None and cap < least:
         raise InputError(
             f"max_queries is {cap:,}, but an audit of {work.rows:,} rows"

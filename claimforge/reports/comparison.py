@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 
 from claimforge.claims.wording import NORMS, listed
+from claimforge.evidence.identity import compare_models
 from claimforge.evidence.schema import Evidence
 from claimforge.reports import canvas
 from claimforge.reports.canvas import Chart, Key
@@ -20,7 +21,7 @@ CONDITIONS: dict[str, Callable[[Evidence], object]] = {
         e.threat.low,
         e.threat.high,
         e.threat.grid,
-        e.threat.features,
+        [feature.model_dump(exclude={"categories"}) for feature in e.threat.features or ()],
         e.threat.constraints,
     ),
     "effort level": lambda e: e.settings.effort,
@@ -41,7 +42,8 @@ def comparability(parts: Sequence[Part]) -> str:
             "allow for sampling only."
         )
     changed = listed([f"the {name}" for name in differing])
-    if len({(e.model.sha256, e.model.wrapper_sha256) for e in claimed}) == 1:
+    identities = [compare_models(claimed[0].model, e.model) for e in claimed]
+    if all(identity.alike and not identity.difference for identity in identities):
         return f"These audits of one model differ in {changed}. Each figure holds under its own conditions."
     return f"These audits differ in {changed}, so their figures do not rank the models."
 

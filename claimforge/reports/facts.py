@@ -148,6 +148,7 @@ def commands(evidence: Evidence) -> Facts:
     replay = [("Replay each counterexample on the model", "claimforge verify BUNDLE --model MODEL")]
     return [
         ("Check the hashes, and derive every count again", "claimforge verify BUNDLE"),
+        ("Check that it audited this data", "claimforge verify BUNDLE --data DATA"),
         *(replay if evidence.settings.store_inputs else []),
         ("Render the report again", "claimforge report BUNDLE --out report.pdf"),
         ("Check a text against this evidence", "claimforge lint DRAFT --evidence BUNDLE"),

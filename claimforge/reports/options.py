@@ -2,12 +2,14 @@
 
 import io
 from pathlib import Path
+from xml.etree import ElementTree
 
 from claimforge.errors import InputError
 from claimforge.reports.canvas import data_uri
 
 LARGEST_COMMENTARY = 1_000_000
 LARGEST_LOGO = 5_000_000
+SVG, XLINK = "{http://www.w3.org/2000/svg}", "{http://www.w3.org/1999/xlink}"
 LOGO_PIXELS = (900, 240)
 
 
@@ -32,7 +34,7 @@ def read_logo(path: Path) -> str:
 
     content = _read(path, "logo", LARGEST_LOGO)
     if path.suffix.lower() == ".svg" and b"<svg" in content:
-        return data_uri("image/svg+xml", content)
+        return data_uri("image/svg+xml", _drawing_only(content, path))
     png = io.BytesIO()
     try:
         # Written anew, so that no camera or author metadata reaches the client.
@@ -44,3 +46,17 @@ def read_logo(path: Path) -> str:
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         raise InputError(f"{path}: the logo must be a PNG, JPEG or SVG picture") from None
     return data_uri("image/png", png.getvalue())
+
+
+def _drawing_only(svg: bytes, path: Path) -> bytes:
+    """Without comments, metadata and an editor's own notes, which name people and folders."""
+    try:
+        root = ElementTree.fromstring(svg)
+    except ElementTree.ParseError:
+        raise InputError(f"{path}: the logo must be a PNG, JPEG or SVG picture") from None
+    for element in root.iter():
+        element[:] = [
+            child for child in element if child.tag.startswith(SVG) and child.tag != f"{SVG}metadata"
+        ]
+        element.attrib = {k: v for k, v in element.attrib.items() if k[0] != "{" or k.startswith(XLINK)}
+    return ElementTree.tostring(root)

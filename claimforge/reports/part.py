@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from claimforge.evidence.codecs import decode_evidence
+from claimforge.evidence.privacy import without_data
 from claimforge.reports import charts, examples
 from claimforge.reports.canvas import Chart
 from claimforge.reports.facts import class_name
@@ -33,7 +35,12 @@ class ClassResult:
 class Part:
     def __init__(self, bundle: Bundle, letter: str, *, redact: bool) -> None:
         self._bundle = bundle
+        self.attachment = without_data(bundle.evidence_json)
+        """evidence.json as it may leave the auditor's hands."""
+        self.rewritten = self.attachment != bundle.evidence_json
         self.evidence = bundle.evidence
+        if self.rewritten and (redact or bundle.redacted or not bundle.evidence.settings.store_inputs):
+            self.evidence = decode_evidence(self.attachment)
         self.digest = bundle.digest
         self.letter = letter
         """A, B, ... in a report of several bundles; empty in a report of one."""

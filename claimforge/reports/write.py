@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from string import ascii_uppercase
 
+from claimforge.archive.checking import require_consistent
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
 from claimforge.evidence.stamps import BLANK
@@ -76,7 +77,7 @@ def report(
     )
     if format == "pdf":
         names = [f"evidence-{letter}.json" if letter else "evidence.json" for letter in letters]
-        attachments = {name: bundle.evidence_json for name, bundle in zip(names, bundles, strict=True)}
+        attachments = {name: part.attachment for name, part in zip(names, parts, strict=True)}
         content = pdf.to_pdf(text, attachments, datetime.fromisoformat(created))
     else:
         content = (text.removesuffix("\n") + "\n" + COMMENTS[format].format(BLANK)).encode()
@@ -85,12 +86,9 @@ def report(
 
 
 def _open(source: BundleLike) -> Bundle:
-    """A number that was edited on disk must not come out in print, even with its checksum put right."""
-    from claimforge.archive.arithmetic import check_conclusions
-
     bundle = open_bundle(source)
-    if bundle.path and (problem := next(check_conclusions(bundle.evidence, bundle.rows), None)):
-        raise InputError(f"{bundle.path} fails verification: {problem}")
+    if bundle.path:
+        require_consistent(bundle)
     return bundle
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.served import ModelError, ServedModel, Traits
+from claimforge.evidence.rows import BATCH_DEPENDENT, OWN_TARGET, UNANSWERED
 from claimforge.judge.cases import Cases
 from claimforge.ladder.context import AuditContext
 from claimforge.ladder.rung import RungResult, rung
@@ -84,7 +85,7 @@ def run(audit: AuditContext) -> RungResult:
             ledger.exclude(rows[mask.cpu()], reason)
     outside, reasons = Count.of(ledger.excluded != ""), Counter(sorted(filter(None, ledger.excluded)))
     if ledger.targets is not None:
-        ledger.exclude(ledger.rows[ledger.targets == ledger.labels], "its target is its label")
+        ledger.exclude(ledger.rows[ledger.targets == ledger.labels], OWN_TARGET)
 
     declared, cases = served.traits.randomized, audit.draw(ledger.rows, ROWS, "repeat").untargeted()
     started, scores = time.perf_counter(), served.scores(cases.x)
@@ -93,12 +94,12 @@ def run(audit: AuditContext) -> RungResult:
     batching, jitter = (None, 0.0) if changed else _regroup(served, cases, scores)
     served.traits = Traits(declared or bool(changed), bool(batching and batching.alone), jitter, seconds)
     if batching and batching.alone is None:
-        ledger.exclude(ledger.rows, "its answer depends on the other rows")
+        ledger.exclude(ledger.rows, BATCH_DEPENDENT)
     changed_by_mode = None if declared else _in_given_mode(served, cases, scores)
 
     ledger.classify_clean_rows()
     unanswered = ledger.evaluated[ledger.prediction[ledger.evaluated] == NO_ANSWER]
-    ledger.exclude(unanswered, "the model returns NaN")
+    ledger.exclude(unanswered, UNANSWERED)
     finite = np.nan_to_num(served.first_scores, posinf=0, neginf=0)
     size, data_range = float(np.median(np.abs(finite).max(1))), Span.of(audit.sample.x)
     measured = Preflight(

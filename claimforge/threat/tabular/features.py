@@ -30,6 +30,8 @@ MUTABLE = {
 
 def read_features(source: Any) -> tuple[Feature, ...]:
     """From a path or a DataFrame. A category that is left for the data to fill in has no categories yet."""
+    if isinstance(source, list | tuple) and source and isinstance(source[0], Feature):  # from a bundle
+        return tuple(source)
     if isinstance(source, str | os.PathLike):
         table = read_table(source, COLUMNS, text=("feature", "categories"))
     elif isinstance(source, pd.DataFrame):
