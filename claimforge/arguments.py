@@ -34,6 +34,7 @@ from claimforge.search.accelerate import choose_batch_size
 from claimforge.search.workers import choose_workers
 from claimforge.threat.declared import Threat
 from claimforge.threat.goal import ABSTAIN
+from claimforge.threat.missing import BoxWithMissing, TableWithMissing
 from claimforge.threat.space import Space
 from claimforge.threat.tabular.space import TableSpace
 
@@ -45,7 +46,7 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
     )
     gpus, device = (torch.cuda.device_count(), None) if options.device == "all" else (0, options.device)
     model = opened(model, threat, options.normalize is not None)
-    sample = read_sample(x, y, options.rows, options.seed, threat.features)
+    sample = read_sample(x, y, options.rows, options.seed, threat.features).with_placeholders()
     normaliser = None if options.normalize is None else Normaliser(options.normalize, sample.form.shape)
     pipeline, evaluated = (
         adapt(model, sample.form),
@@ -69,7 +70,7 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
         for role, other in (("surrogate", options.surrogate), ("control", options.control))
     )
     models, domain = [each for each in (served, surrogate, control) if each], space.record()
-    anchors = sample.x.numpy()[behaviour.anchors_of(sample, domain)]
+    anchors = sample.with_nan(sample.x[behaviour.anchors_of(sample, domain)]).numpy()
     # A surrogate and a control are in no bundle, and matter only to an audit that can resume.
     for each in models if options.out else [served]:
         each.behaviour = behaviour.observe(each, anchors, domain)
@@ -147,9 +148,15 @@ def _identity(sample: Sample, ledger: Ledger, options: Options) -> str:
 
 def fitted_space(threat: Threat, sample: Sample, device: torch.device) -> Space:
     if sample.features is None:
-        space = Space(threat, sample.form.shape, sample.x.dtype, device)
+        space = (BoxWithMissing if sample.missing else Space)(
+            threat, sample.form.shape, sample.x.dtype, device
+        )
     else:
-        space = TableSpace(threat, sample.features, sample.x.dtype, device)
+        space = (TableWithMissing if sample.missing else TableSpace)(
+            threat, sample.features, sample.x.dtype, device
+        )
+    if isinstance(space, BoxWithMissing) and sample.missing:
+        space.missing = sample.missing
     if (mask := threat.mask) is not None:
         space.fit_mask(sample.cut(mask) if mask.ndim > len(space.shape) else mask, len(sample.x))
     return space

@@ -190,7 +190,12 @@ def tensors(audit: AuditContext, ladder: Ladder) -> Tensors:
         anchors = anchors_of(audit.sample, audit.space.record())
         groups["anchors"] = {"rows": anchors, "originals": audit.sample.x.numpy()[anchors].reshape(shape)}
     if forced := ladder.find(ForcedSuccess):
-        groups["forced"] = forced.artefact
+        groups["forced"] = dict(forced.artefact)
+    for arrays in groups.values() if audit.sample.missing else ():
+        inputs = {name: values for name, values in arrays.items() if values.dtype.kind == "f"}
+        arrays |= {
+            name: audit.sample.with_nan(torch.from_numpy(values)).numpy() for name, values in inputs.items()
+        }
     return {
         name: arrays | {"rows": audit.sample.positions(arrays["rows"])} for name, arrays in groups.items()
     }

@@ -66,7 +66,7 @@ class AttackContext:
 
     def to_attack_space(self, points: Tensor) -> Tensor:
         """Flat raw points, as the attack wants them."""
-        batch = points.reshape(-1, *self.sample.form.shape)
+        batch = self.sample.with_nan(points).reshape(-1, *self.sample.form.shape)
         return self.normaliser(batch) if self.normaliser and self.normalized else batch
 
     def from_attack_space(self, output: Any, rows: int) -> tuple[Tensor, float]:
@@ -84,6 +84,8 @@ class AttackContext:
             )
         if self.normaliser and self.normalized:
             batch = self.normaliser.undo(batch)
+        if self.sample.missing:
+            batch = self.sample.missing.filled(batch)
         half = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
         return batch.reshape(rows, -1), half.get(
             str(getattr(output, "dtype", "")).removeprefix("torch."), 0.0

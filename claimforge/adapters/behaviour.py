@@ -35,7 +35,7 @@ class Answers(NamedTuple):
 
 def anchors_of(sample: Sample, threat: ThreatRecord) -> np.ndarray:
     """The positions of the rows from which the probe points are built."""
-    return anchor_rows(sample.x.numpy(), sample.y, threat)
+    return anchor_rows(sample.with_nan(sample.x).numpy(), sample.y, threat)
 
 
 def observe(served: ServedModel, anchors: np.ndarray, threat: ThreatRecord) -> Behaviour | None:

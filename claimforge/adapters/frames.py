@@ -24,10 +24,6 @@ def describe(x: Any, declared: Sequence[Feature] | None) -> tuple[list[Column] |
         return None, None if declared is None else list(declared)
     if x.columns.has_duplicates:
         raise InputError(f"x has two columns called {x.columns[x.columns.duplicated()][0]!r}")
-    for name in x.columns[x.isna().any()]:
-        raise InputError(
-            f"x has no value for {name!r} in row {x[name].isna().argmax()}: fill or drop such rows"
-        )
     if declared is None:
         for name in x.columns[[not types.is_numeric_dtype(dtype) for dtype in x.dtypes]]:
             raise InputError(
@@ -66,6 +62,7 @@ def encode(frame: pd.DataFrame, columns: Sequence[Column]) -> np.ndarray:
         else:
             codes = {str(value): code for code, value in enumerate(column.values)}
             values[:, i] = [codes.get(str(cell), NO_SUCH_CATEGORY) for cell in cells]
+            values[cells.isna().to_numpy(), i] = np.nan
     return values
 
 
@@ -81,11 +78,13 @@ def is_unnamed(frame: pd.DataFrame, columns: int) -> bool:
 def _cells(values: np.ndarray, column: Column) -> Any:
     if column.values is not None:
         codes = np.nan_to_num(values).round().clip(0, len(column.values) - 1).astype(int)
-        cells = np.array(column.values, object)[codes]
+        cells: Any = np.where(np.isnan(values), np.nan, np.array(column.values, object)[codes])
         if column.levels is not None:
             return pd.Categorical(cells, column.levels, ordered=column.dtype == "ordered category")
         return pd.Series(cells, dtype=column.dtype)
     dtype: Any = _dtype(column.dtype)
+    if not isinstance(dtype, np.dtype) and (missing := np.isnan(values)).any():
+        return pd.Series(_cells(np.nan_to_num(values), column)).mask(missing)
     with np.errstate(all="ignore"):
         cast = values.astype(getattr(dtype, "numpy_dtype", dtype))
     # An attack's fractional count reaches the model as the attack wrote it.
@@ -106,9 +105,11 @@ def _in_order(x: pd.DataFrame, declared: Sequence[Feature]) -> list[Feature]:
 
 def _filled(feature: Feature, cells: pd.Series) -> Feature:
     """With the categories that the data shows, unless they were declared."""
-    categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+    categorical, cells = isinstance(cells.dtype, pd.CategoricalDtype), cells.dropna()
     if feature.categories:
-        for value in sorted(set(map(str, cells.unique())) - set(feature.categories)):
+        for value in sorted(
+            {_word(v) for v in cells.unique() if str(v) not in feature.categories} - set(feature.categories)
+        ):
             raise InputError(
                 f"{feature.name!r} holds {value[:40]!r}, which is not among its categories"
                 f"{suggestion(value, feature.categories)}"
@@ -116,6 +117,8 @@ def _filled(feature: Feature, cells: pd.Series) -> Feature:
         return feature
     if feature.categories is None and types.is_numeric_dtype(cells):
         return feature
+    if cells.empty:
+        raise InputError(f"the column {feature.name!r} has no value at all: drop it, or list its categories")
     ordered = categorical and cells.cat.ordered
     if not (feature.type in ("cat", "bool") or (feature.type == "int" and ordered)):
         raise InputError(
@@ -131,7 +134,8 @@ def _column(cells: pd.Series, feature: Feature | None) -> Column:
     if feature is None or feature.categories is None:
         return Column(name=name, dtype=str(cells.dtype))
     levels = cells.cat.categories.tolist() if isinstance(cells.dtype, pd.CategoricalDtype) else None
-    known = {str(value): value for value in levels or cells.drop_duplicates().tolist()}
+    seen = levels or cells.dropna().drop_duplicates().tolist()
+    known = {word: value for value in seen for word in (_word(value), str(value))}
     if not all(isinstance(value, str | int | float) for value in known.values()):
         raise InputError(f"the categories of {name!r} must be text or numbers: convert them with astype(str)")
     try:
@@ -144,9 +148,14 @@ def _column(cells: pd.Series, feature: Feature | None) -> Column:
     return Column(name=name, dtype=f"{ordered}{cells.dtype}", values=values, levels=levels)
 
 
+def _word(value: Any) -> str:
+    """One missing value turns a column of whole numbers into floats, and 3 into 3.0."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def _like(word: str, known: dict[str, Any], levels: list[Any] | None) -> Any:
     """A declared category that the data lacks, in the type of those that it has."""
     if levels is not None:
         raise ValueError(f"its dtype lacks {word!r}")
-    kind = type(next(iter(known.values())))
+    kind = type(next(iter(known.values()), ""))
     return word == "True" if kind is bool else kind(word)

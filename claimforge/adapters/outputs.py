@@ -116,6 +116,10 @@ def fit_reader(output: Any, labels: np.ndarray, names: list[Any] | None) -> Read
     return next(reader for reader, share in zip(readers, right, strict=True) if share >= max(right) - 0.2)
 
 
+def gives_nan(output: Any) -> bool:
+    return any(pd.isna(as_array(part)).any() for part in _parts(output).values() if hasattr(part, "shape"))
+
+
 def _parts(output: Any) -> dict[str | int | None, Any]:
     if getattr(output, "logits", None) is not None:
         return {"logits": output.logits}

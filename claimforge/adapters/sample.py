@@ -16,6 +16,7 @@ from claimforge.adapters import frames
 from claimforge.errors import InputError, one_line
 from claimforge.evidence.schema import Column, DataRecord, Feature
 from claimforge.threat.declared import as_array
+from claimforge.threat.missing import Missing
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,19 @@ class Sample:
     """Where the rows came from. Its own x and y are not kept."""
     features: list[Feature] | None = None
     """For a table: the threat's features, in the order of the columns."""
+    missing: Missing | None = None
+    """If set, `x` holds its placeholders where values are missing."""
+
+    def with_placeholders(self) -> "Sample":
+        """Ready for an audit, whose arithmetic cannot take NaN."""
+        if self.x.shape[1:] != self.form.shape or not self.x.isnan().any():
+            return self
+        missing = Missing.of(self.x)
+        return replace(self, x=missing.filled(self.x), missing=missing)
+
+    def with_nan(self, points: Tensor) -> Tensor:
+        """Flat points as the user knows them."""
+        return self.missing.as_nan(points) if self.missing else points
 
     def positions(self, rows: np.ndarray) -> np.ndarray:
         """Row numbers as the user knows them."""
@@ -128,7 +142,10 @@ class Sample:
         return getattr(values, "iloc", values)[self.source.positions] if whole else values
 
     def record(self, name: str | None) -> DataRecord:
-        digest = hashlib.sha256(self.x.numpy().data)
+        x = self.with_nan(self.x).numpy()
+        missing = int(np.isnan(x).sum()) if len(self.form.shape) == 1 else 0
+        x = np.where(np.isnan(x), np.nan, x) if missing else x  # NaN has many bit patterns
+        digest = hashlib.sha256(x.data)
         digest.update(repr((self.form.shape, self.y.tolist())).encode())
         columns = list(self.form.columns) if isinstance(self.form, FrameForm) else None
         return DataRecord(
@@ -140,7 +157,8 @@ class Sample:
             shape=list(self.form.shape),
             dtype=str(self.x.dtype).removeprefix("torch."),
             columns=columns,
-            cells_sha256=frames.cells_digest(self.x.numpy(), columns or []),
+            cells_sha256=frames.cells_digest(x, columns or []),
+            missing=missing,
         )
 
 
@@ -182,6 +200,8 @@ def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
     flat = torch.from_numpy(inputs.reshape(len(inputs), -1))
     # A row's extremes show any NaN or infinity in it, without a mask as large as the data.
     bad = (~(flat.amax(1).isfinite() & flat.amin(1).isfinite())).nonzero()
+    if inputs.ndim == 2:  # a table may have missing values
+        bad = bad[flat[bad[:, 0]].isinf().any(1)]
     if len(bad):
         raise InputError(f"x has NaN or infinite values in {len(bad):,} rows, first in row {int(bad[0])}")
     half = x.dtype if isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16) else None

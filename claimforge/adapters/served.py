@@ -13,9 +13,9 @@ from torch import Tensor
 
 from claimforge.adapters.arithmetic import exact_arithmetic
 from claimforge.adapters.normaliser import Normaliser
-from claimforge.adapters.outputs import fit_reader
+from claimforge.adapters.outputs import fit_reader, gives_nan
 from claimforge.adapters.pipelines import Pipeline
-from claimforge.adapters.sample import Sample
+from claimforge.adapters.sample import FrameForm, Sample
 from claimforge.adapters.state import seeded
 from claimforge.errors import InputError, one_line
 from claimforge.evidence.schema import Behaviour, ModelRecord, ThreatRecord
@@ -60,7 +60,7 @@ class ServedModel:
         """Takes each point into the domain before the model is asked about it."""
         self.pipeline, self.normaliser = pipeline, normaliser
         self.max_queries = max_queries or pipeline.max_queries
-        self.shape = sample.form.shape
+        self.shape, self.missing = sample.form.shape, sample.missing
         self.large_inputs = sample.x.shape[1] >= LARGE_INPUT
         self.batch_size = min(len(sample.x), 16 if self.large_inputs else CALIBRATION_ROWS)
         self.traits = Traits()
@@ -69,8 +69,34 @@ class ServedModel:
         """Under a cap: queries that later work needs, and further ones that it is meant to have."""
         self.weights_digest = pipeline.weights_digest()
         self.behaviour: Behaviour | None = None
+        self._try_missing_values(sample)
         self.within_memory(lambda count: self._calibrate(sample, count))
         self.batch_size = 32
+
+    def _try_missing_values(self, sample: Sample) -> None:
+        """Raises unless the model answers a row that has some."""
+        if sample.missing is None:
+            return
+        missing = sample.missing.at(sample.x)
+        rows = missing.any(1).nonzero()[:, 0]
+        try:
+            with torch.no_grad(), seeded("missing"):
+                output = self.call(self.prepare(self._clipped(sample.x[rows[[0, -1]]])))
+            if not gives_nan(output):
+                return
+            answer = "returns NaN for such a row"
+        except ModelError as error:
+            answer = f"raised {error} on such a row"
+        column = int(missing[rows[0]].int().argmax())
+        name = (
+            repr(sample.form.columns[column].name)
+            if isinstance(sample.form, FrameForm)
+            else f"column {column}"
+        )
+        raise InputError(
+            f"x has missing (NaN) values in {len(rows):,} rows, first for {name} in row "
+            f"{sample.positions(rows.numpy())[0]}, and the model {answer}: fill or drop them"
+        )
 
     def _calibrate(self, sample: Sample, count: int) -> None:
         rows = torch.linspace(0, len(sample.x) - 1, count).long()
@@ -128,7 +154,7 @@ class ServedModel:
             raise OutOfQueries(f"max_queries ({self.max_queries:,}) leaves no more for this check")
         self.forward_passes += len(points)
         self.gradient_passes += len(points) * points.requires_grad
-        batch = points.reshape(-1, *self.shape)
+        batch = (self.missing.as_nan(points) if self.missing else points).reshape(-1, *self.shape)
         return batch if self.normaliser is None else self.normaliser(batch)
 
     @torch.no_grad()

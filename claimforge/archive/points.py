@@ -102,10 +102,18 @@ def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dic
     step = max(1, BLOCK // points.shape[1])
     for start in range(0, len(points), step):
         block = slice(start, start + step)
-        measured[block] = _distances(originals[block], points[block], threat, rules)
-        outside[block] = _outside(points[block], low, high)
+        before, after = originals[block], points[block]
+        if (
+            evidence.data.missing
+        ):  # a value that is missing in only one of the two leaves the distance undefined
+            valid = np.where(np.isfinite(low), low, high.clip(max=0))
+            before, after = (
+                np.where(np.isnan(before) & np.isnan(after), valid, each) for each in (before, after)
+            )
+        measured[block] = _distances(before, after, threat, rules)
+        outside[block] = _outside(after, low, high)
         if threat.grid:
-            steps = (points[block] - np.nan_to_num(low, neginf=0)) / threat.grid
+            steps = (after - np.nan_to_num(low, neginf=0)) / threat.grid
             off_grid[block] = np.abs(steps - steps.round()).max(1) > GRID_SLACK
     known = ~np.isnan(listed)
     broken = rules.forbidden(originals, points) if rules else {}

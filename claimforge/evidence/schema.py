@@ -214,6 +214,8 @@ class DataRecord(Record):
     """For a seeded random subsample, the size of the whole."""
     columns: list[Column] | None = None
     """When the data was a DataFrame."""
+    missing: int = since(2, 0)
+    """How many values are missing. An attacker can neither fill one in nor remove another."""
     cells_sha256: str | None = since(2, None)
     """Where a column has named categories: of the inputs with those names in place of their codes."""
 

@@ -10,11 +10,12 @@ from claimforge.ladder.rung import Rung, Workload
 from claimforge.ladder.rungs import RUNGS
 
 STRONG_QUERIES_PER_ROW = 2000
+MISSING_TRIAL = 2  # rows, to see whether the model takes missing values
 
 
 def require(cap: int | None, work: Workload, calls: int) -> None:
     """Refuses a cap that cannot pay for the least that a verdict needs. The model is asked `calls` times a row."""
-    before = min(work.rows, CALIBRATION_ROWS) + behaviour.most_queries(work.randomized)
+    before = min(work.rows, CALIBRATION_ROWS) + MISSING_TRIAL + behaviour.most_queries(work.randomized)
     least = calls * (before + sum(rung.queries(work) for rung in RUNGS))
     if cap is not None and cap < least:
         raise InputError(

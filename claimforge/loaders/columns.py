@@ -48,10 +48,10 @@ def read_records(
     x = table[wanted or [name for name in table.columns if name != label]].copy()
     y = None if label is None else table[label]
     if y is not None:
-        _require_filled(y, path.name)
+        _refuse(y.isna() | y.isin([np.inf, -np.inf]), path.name, "is empty, NaN or infinite")
         _require_one_kind(y, path.name)
     for name in x:
-        _require_filled(x[name], path.name)
+        _refuse(x[name].isin([np.inf, -np.inf]), path.name, "is infinite")
         if plain(name) not in worded and not isinstance(x[name].dtype, pd.CategoricalDtype):
             x[name] = as_numbers(x[name], path.name, "; if it is a category, say so in the threat's features")
     if x.empty:
@@ -60,12 +60,17 @@ def read_records(
     order = "the model's" if by_model else "the features'" if by_threat else "the file's"
     note = f"The inputs are {x.shape[1]} columns of {path.name}, from {x.columns[0]} to {x.columns[-1]}"
     note += f", in {order} order" * (not columns) + f", and the label is {label}" * (y is not None)
+    notes = [note]
+    if (missing := x.isna()).any(axis=None):
+        row, column = np.argwhere(missing.to_numpy())[0]
+        first = f"the first for {x.columns[column]} in {x.index.name} {x.index[row]}"
+        notes.append(f"Values are missing in {missing.any(axis=1).sum():,} of {len(x):,} rows, {first}")
     inputs = x.reset_index(drop=True) if by_model or by_threat or frame else x.to_numpy(_precision(model))
     return Records(
         inputs,
         None if y is None else np.array(y.tolist()),
         path.stem,
-        preparation=(note,),
+        preparation=tuple(notes),
         columns=tuple(x.columns),
     )
 
@@ -95,11 +100,11 @@ def _model_columns(model: Any) -> list[str]:
     return [] if names[:1] == ["Column_0"] else names  # what LightGBM calls an array's columns
 
 
-def _require_filled(column: pd.Series, where: str) -> None:
-    if (empty := column.isna() | column.isin([np.inf, -np.inf])).any():
+def _refuse(cells: pd.Series, where: str, fault: str) -> None:
+    if cells.any():
         raise InputError(
-            f"{where}, {column.index.name} {empty.idxmax()}: {column.name!r} is empty, NaN or infinite, as in "
-            f"{empty.sum():,} of {len(empty):,} rows; fill or drop them"
+            f"{where}, {cells.index.name} {cells.idxmax()}: {cells.name!r} {fault}, as in {cells.sum():,} of "
+            f"{len(cells):,} rows; fill or drop them"
         )
 
 

@@ -116,7 +116,7 @@ def _changes(
             *_field_texts(features[i] if features else None, clean[i], altered[i]),
         )
         for i in order
-        if clean[i] != altered[i]
+        if clean[i] != altered[i] and not (np.isnan(clean[i]) and np.isnan(altered[i]))
     ]
 
 

@@ -77,6 +77,11 @@ def sample(evidence: Evidence) -> Facts:
         ("Data", data.name or "Unnamed"),
         ("Size", f"{counted(data.rows, 'input')}, of which {result.excluded or 'none'} excluded"),
         ("Each input", f"{' × '.join(map(str, data.shape))} values, {data.dtype}"),
+        *(
+            [("Missing values", f"{data.missing:,}, which the attacker cannot fill in")]
+            if data.missing
+            else []
+        ),
         ("Selection", f"A seeded random draw from {data.drawn_from:,}" if data.drawn_from else drawn),
         *([("Preparation", ". ".join(data.preparation))] if data.preparation else []),
     ]

@@ -136,7 +136,7 @@ def test_a_tables_columns_follow_the_model_the_features_or_the_user(tmp_path, fo
     ("text", "message"),
     [
         ("age,label\n31,0\nold,1\n", "line 3: 'age' holds 'old', which is not a number"),
-        ("age,label\n31,0\n\n,1\n", "line 4: 'age' is empty"),
+        ("age,label\n31,0\n\n47,\n", "line 4: 'label' is empty"),
         ("age,spam\n31,0\n", "name it with --labels; there is 'spam', 'age'"),
         ("age,class,label\n31,0,1\n", "name it with --labels"),
     ],

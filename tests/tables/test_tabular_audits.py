@@ -98,7 +98,7 @@ def test_impossible_records_are_counted_by_rule_and_impossible_rows_excluded():
         (lambda x: x.drop(columns="debt"), "no column 'debt'"),
         (lambda x: x.assign(id=1), "'id' that features does not list"),
         (lambda x: x.assign(debt="high"), "give the feature the type cat"),
-        (lambda x: x.assign(debt=np.nan), "no value for 'debt' in row 0"),
+        (lambda x: x.assign(debt=np.nan), "first for 'debt' in row 0, and the model raised"),
         (lambda x: np.zeros((5, 3)), "features lists 8 columns"),
     ],
 )

@@ -53,15 +53,28 @@ class Repair:
         return np.minimum(low, origin), np.maximum(high, origin)
 
     def __call__(self, origin: np.ndarray, wanted: np.ndarray, eps: np.ndarray) -> np.ndarray:
-        """A valid record comes back unchanged; where nothing else works, the origin does."""
+        """A valid record comes back unchanged; where nothing else works, the origin does. Missing values stay."""
+        if not (missing := np.isnan(origin)).any():
+            return self._repaired(origin, wanted, eps, missing)
+        held = missing.copy()
+        for group in self.groups:
+            held[:, group] = missing[:, group].any(1, keepdims=True)
+        return np.where(
+            missing, np.nan, self._repaired(np.where(missing, self.low, origin), wanted, eps, held)
+        )
+
+    def _repaired(
+        self, origin: np.ndarray, wanted: np.ndarray, eps: np.ndarray, held: np.ndarray
+    ) -> np.ndarray:
+        """Values that are `held` do not move, and the constraints on them are set aside."""
         points, rows, budget = origin.copy(), np.arange(len(origin)), eps
         with np.errstate(all="ignore"):
             for attempt in range(ATTEMPTS):
-                low, high = self.reach(origin, eps)
+                low, high = (np.where(held, origin, end) for end in self.reach(origin, eps))
                 wanted = np.where(np.isnan(wanted), origin, wanted).clip(low, high)
-                trial = self._rounded(origin, wanted, budget)
+                trial = np.where(held, origin, self._rounded(origin, wanted, budget))
                 if self.parts or self.groups:
-                    self._mend(origin, trial, low, high)
+                    self._mend(origin, trial, low, high, held)
                 ratio = self.distance(origin, trial)[:, None] / eps
                 over = ratio[:, 0] > 1 + 2 * SLACK
                 points[rows[~over]] = trial[~over]
@@ -69,6 +82,7 @@ class Repair:
                     break
                 # Mending cost more than was left, so the rest must make do with less.
                 rows, origin, wanted, eps = rows[over], origin[over], wanted[over], eps[over]
+                held = held[over]
                 budget = budget[over] / ratio[over] * (1 - 0.002 * 8**attempt)
         return points
 
@@ -129,15 +143,21 @@ class Repair:
         left = (self.norm.cost(eps) - (cost * kept).sum(1, keepdims=True)).clip(min=0)
         return points, left ** (1 / self.norm.order)
 
-    def _mend(self, origin: np.ndarray, points: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    def _mend(
+        self, origin: np.ndarray, points: np.ndarray, low: np.ndarray, high: np.ndarray, held: np.ndarray
+    ) -> None:
         """Makes every constraint hold: by one more small move where there is one, else by taking moves back."""
         rows = np.arange(len(points))
         for turn in range(2 * len(self.free) + 4):
-            start, now, least, most = (a if turn == 0 else a[rows] for a in (origin, points, low, high))
-            touched = self._derive(start, now, least, most, turn)
+            start, now, least, most, aside = (
+                a if turn == 0 else a[rows] for a in (origin, points, low, high, held)
+            )
+            touched = self._derive(start, now, least, most, aside, turn)
             for part, columns in zip(self.parts, self.columns, strict=True):
                 bad = np.flatnonzero(~part(now, self.rules.rounding))
-                bad = bad[(now[bad][:, columns] != start[bad][:, columns]).any(1)]
+                bad = bad[
+                    (now[bad][:, columns] != start[bad][:, columns]).any(1) & ~aside[bad][:, columns].any(1)
+                ]
                 if len(bad):
                     touched[bad] = True
                     if turn < 2:
@@ -164,7 +184,13 @@ class Repair:
         points[rows] = np.where(behind, back, points[rows])
 
     def _derive(
-        self, origin: np.ndarray, points: np.ndarray, low: np.ndarray, high: np.ndarray, turn: int
+        self,
+        origin: np.ndarray,
+        points: np.ndarray,
+        low: np.ndarray,
+        high: np.ndarray,
+        held: np.ndarray,
+        turn: int,
     ) -> np.ndarray:
         """Computes the derived fields. Returns the rows where one came out beyond its reach."""
         touched = np.zeros(len(points), bool)
@@ -173,7 +199,7 @@ class Repair:
             columns, weight = sorted(rule.columns), dict(rule.gap.linear)[field]
             value = points[:, field] - rule.gap(points) / weight
             value = np.rint(value) if self.rules.whole[field] else value.astype(self.dtype)
-            moved = (points[:, columns] != origin[:, columns]).any(1)
+            moved = (points[:, columns] != origin[:, columns]).any(1) & ~held[:, columns].any(1)
             points[moved, field] = value[moved]
             bad = np.flatnonzero(moved & ~((value >= low[:, field]) & (value <= high[:, field])))
             if len(bad):

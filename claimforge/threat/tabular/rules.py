@@ -19,7 +19,10 @@ WRONG_WAY = "a one-way feature moved the other way"
 
 
 class Rules:
-    """Records are arrays of (rows, features). Checks allow for float32 rounding, and no more."""
+    """Records are arrays of (rows, features). Checks allow for float32 rounding, and no more.
+
+    NaN is a missing value. A rule that needs one cannot be judged, and counts as met.
+    """
 
     def __init__(self, features: Sequence[Feature], constraints: Sequence[str] = ()) -> None:
         self.features = list(features)
@@ -72,6 +75,8 @@ class Rules:
     def _relations(self, points: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         for name, columns in self.groups.items():
             members = points[:, columns]
-            yield f"{name} is not one-hot", (members.max(1) == 1) & (np.count_nonzero(members, 1) == 1)
+            one_hot = (members.max(1) == 1) & (np.count_nonzero(members, 1) == 1)
+            yield f"{name} is not one-hot", one_hot | np.isnan(members).any(1)
         for text, condition in self.conditions.items():
-            yield text, condition(points, self.rounding, lenient=True)
+            unknown = np.isnan(points[:, sorted(condition.columns)]).any(1)
+            yield text, condition(points, self.rounding, lenient=True) | unknown
