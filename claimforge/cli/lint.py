@@ -37,7 +37,7 @@ STDIN = Path("-")
 @click.option(
     "--fix",
     is_flag=True,
-    help="Rewrite results that disagree with the evidence, where only one reading fits.",
+    help="Correct a wrong value from the evidence, where the match is certain.",
 )
 @click.option("--output-format", type=click.Choice(list(output.FORMATS)), default="full", show_default=True)
 @click.option("--format", type=click.Choice(FORMATS), help="Read drafts as this, whatever their suffix.")
@@ -114,13 +114,10 @@ def command(
 
 
 def _fix(diagnostics: list[Diagnostic]) -> int:
-    from claimforge.linter.fixing import apply_fixes  # these two are slow to import
-    from claimforge.reports import escaping
+    from claimforge.linter.fixing import apply_fixes  # slow to import
 
-    fixed = apply_fixes(
-        diagnostics, {"markdown": escaping.markdown_with_code, "latex": escaping.latex_with_code}
-    )
-    click.echo(f"Rewrote {counted(fixed, 'sentence')}.", err=True)
+    fixed = apply_fixes(diagnostics)
+    click.echo(f"Corrected {counted(fixed, 'value')}.", err=True)
     return fixed
 
 

@@ -4,7 +4,6 @@ import codecs
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from claimforge.errors import InputError
@@ -12,15 +11,15 @@ from claimforge.linter.diagnostic import Diagnostic, Fix
 from claimforge.linter.document import Source
 
 
-def apply_fixes(diagnostics: list[Diagnostic], escapes: Mapping[str, Callable[[str], str]]) -> int:
-    """Rewrite the files, and say how many sentences changed. `escapes` turns plain text into each format."""
+def apply_fixes(diagnostics: list[Diagnostic]) -> int:
+    """Rewrite the files, and say how many values changed."""
     fixes: dict[Source, dict[int, Fix]] = defaultdict(dict)
     for fix in filter(None, (diagnostic.fix for diagnostic in diagnostics)):
         fixes[fix.span.source][fix.span.start] = fix
     for source, by_start in fixes.items():
         pieces, position = [], 0
         for start, fix in sorted(by_start.items()):
-            pieces += [source.text[position:start], escapes.get(source.format, str)(fix.text)]
+            pieces += [source.text[position:start], fix.text]
             position = fix.span.end
         _rewrite(source, "".join(pieces) + source.text[position:])
     return sum(map(len, fixes.values()))

@@ -157,13 +157,13 @@ def bundle():
 
 
 @pytest.mark.parametrize(("name", "percent"), [("a.md", "86%"), ("a.tex", "86\\%"), ("a.txt", "86%")])
-def test_fix_writes_the_claim_and_changes_nothing_else(bundle, name, percent):
+def test_fix_corrects_the_value_and_changes_nothing_else(bundle, name, percent):
     before, after = b"\xef\xbb\xbfFirst.\r\n\r\nSecond. ", b" Third.\r\n"
     write(name, before + f"Under PGD our model keeps {percent} accuracy.".encode() + after)
     assert lint(name, "--evidence", bundle).exit_code == 1
-    assert lint(name, "--evidence", bundle, "--fix", "--strict").exit_code == 0
-    fixed = Path(name).read_bytes()
-    assert (fixed.startswith(before), fixed.endswith(after), b"126 of 200" in fixed) == (True, True, True)
+    assert lint(name, "--evidence", bundle, "--fix", "--ignore", "CL2").exit_code == 0
+    corrected = f"Under PGD our model keeps {percent.replace('86', '63')} accuracy."
+    assert Path(name).read_bytes() == before + corrected.encode() + after
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,10 @@ def test_fix_writes_the_claim_and_changes_nothing_else(bundle, name, percent):
     [
         "Under PGD ours keeps 86% accuracy and the baseline 12%.",
         "Under PGD our model keeps 86% accuracy ([log](run.log)).",
-        "**Under PGD** our model keeps 86% accuracy.",
+        "Without the rounding layer, our model keeps 45% accuracy under PGD.",
+        "Under FGSM our model keeps 88% accuracy.",
+        "Under PGD at ε = 0.3 our model keeps 12% accuracy.",
+        "Under PGD, FenNet keeps 48% accuracy.",
         "We reach 38% of 1,000 images under AutoAttack at L2 ε = 0.5.",
     ],
 )

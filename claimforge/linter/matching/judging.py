@@ -140,12 +140,10 @@ class Judge:
         said = "; ".join(text for _, text in match.differences)
 
         def flag(rule: Rule, message: str, severity: Severity = "error") -> Found:
-            certain = severity == "error" and rule is not rules.UNSUPPORTED and not match.ambiguous
-            fix = (
-                rewrite([other.result for other in together], facts.claim)
-                if certain and facts.claim
-                else None
+            certain = (
+                rule in (rules.MISMATCH, rules.OVERTURNED) and severity == "error" and _is_certain(match)
             )
+            fix = rewrite([other.result for other in together], facts) if certain else None
             return rule, Flag(result.span, message, severity, facts.claim, fix, result.statement)
 
         if not result.attacked:
@@ -189,6 +187,22 @@ class Judge:
             for text in (b.text, *(c for r in b.rows for c in r))
         )
         return any(re.search(r"(?i)\btarget(?!ed margin)", text) for text in texts)
+
+
+def _is_certain(match: Match) -> bool:
+    """Whether nothing but the number is wrong, and the evidence has one number to put in its place."""
+    facts, named = match.facts, {mention.name for mention in match.result.given("attack")}
+    rivals = [
+        outcome
+        for outcome in facts.outcomes
+        if outcome.kind == "audited" and facts.verdict == "stands" and named & outcome.attacks
+    ]
+    return (
+        match.result.attacked
+        and not (match.ambiguous or facts.targeted)
+        and all(part == "number" for part, _ in match.differences)
+        and all(round(outcome.correct) == facts.pooled.correct for outcome in rivals)
+    )
 
 
 def _is_candidate(match: Match) -> bool:
