@@ -1,44 +1,61 @@
-"""Precision and recall of the linter's errors on labelled passages.
+"""Scores the linter on whole documents: python benchmarks/lint_accuracy.py CHECKOUTS [test|development] [READER].
 
-    python benchmarks/lint_accuracy.py PASSAGES... [--misses]
-
-Each passage is linted alone, without evidence. lint_passages.py describes the files.
+CHECKOUTS is as in lint_corpus.py. Only labelled sentences count; in the test part that is every sentence with a
+word for attacks or safety. Errors about numbers are listed, since only reading them can judge them.
 """
 
-import argparse
+import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
-from lint_passages import read_passages
+from lint_corpus import document, labelled, records
 
-from claimforge import lint
+from claimforge.linter.engine import review
+from claimforge.linter.evidence import EvidenceSet
+from claimforge.linter.kinds.reader import Reader
 
 
-def score(path: Path, show_misses: bool) -> None:
-    outcomes: Counter[tuple[bool, bool]] = Counter()
-    named = 0
-    for passage in read_passages(path):
-        errors = [d for d in lint(passage["text"], format=passage["format"]) if d.severity == "error"]
-        wanted = passage["label"] == "flag"
-        outcomes[wanted, bool(errors)] += 1
-        named += any(error.name == passage["category"] for error in errors)
-        if show_misses and wanted != bool(errors):
-            print(
-                f"  {passage['category']}: {passage['text']!r}",
-                *(f"<< {e.code} {e.message[:60]}" for e in errors),
+def main(checkouts, split="test", choice="model"):
+    reader, tally = Reader(choice), Counter()
+
+    @cache
+    def reviewed(repo, name):
+        found = review(document(checkouts, repo, name), EvidenceSet(), reader)
+        for each in found.diagnostics:
+            if each.severity == "error" and not each.code.startswith("CL1"):
+                print(each)
+        return found
+
+    for record in records(split):
+        found = reviewed(record["repo"], record.get("main", record["path"]))
+        kinds = {claim.span: claim.kind for claim in found.claims if claim.kind != "number"}
+        errors = [
+            each.span
+            for each in found.diagnostics
+            if each.severity == "error" and each.code.startswith("CL1")
+        ]
+        for sentence, (label, *strike) in labelled(checkouts, record):
+            span = sentence.span()
+            said, true = span in kinds, label != "none"
+            error = any(each.source is span.source and span.start <= each.start < span.end for each in errors)
+            tally.update(
+                sentences=1, said=said, true=true, right=said and true, kind=kinds.get(span) == label
             )
-    hits, misses, alarms = outcomes[True, True], outcomes[True, False], outcomes[False, True]
-    print(
-        f"{path.name}: {outcomes.total()} passages; "
-        f"precision {hits}/{hits + alarms} = {hits / max(1, hits + alarms):.1%}; "
-        f"recall {hits}/{hits + misses} = {hits / max(1, hits + misses):.1%}; same category {named}/{hits}"
-    )
+            tally.update(
+                errors=error, strikes=bool(strike), struck=error and bool(strike), claims=error and true
+            )
+    print(f"{tally['sentences']} sentences")
+    for name, part, whole in (
+        ("claims: precision", "right", "said"),
+        ("claims: recall", "right", "true"),
+        ("claims found with the right kind", "kind", "right"),
+        ("errors that are claims", "claims", "errors"),
+        ("errors that a reviewer would raise", "struck", "errors"),
+        ("strikes that are errors", "struck", "strikes"),
+    ):
+        print(f"{name}: {tally[part]} of {tally[whole]} ({tally[part] / max(1, tally[whole]):.0%})")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("passages", nargs="+", type=Path)
-    parser.add_argument("--misses", action="store_true", help="print each passage that was judged wrongly")
-    arguments = parser.parse_args()
-    for passages in arguments.passages:
-        score(passages, arguments.misses)
+    main(Path(sys.argv[1]), *sys.argv[2:])

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from claimforge.adapters.detector import WithDetector
     from claimforge.archive import diff, pack
     from claimforge.auditing import audit
-    from claimforge.linter import lint
+    from claimforge.linter import claims, lint
     from claimforge.loaders import Endpoint, load_data, load_model
     from claimforge.reports import report
     from claimforge.run import Run, load
@@ -23,6 +23,7 @@ __all__ = [
     "Threat",
     "WithDetector",
     "audit",
+    "claims",
     "diff",
     "lint",
     "load",
@@ -40,6 +41,7 @@ _HOMES = {
     "Threat": "threat.declared",
     "WithDetector": "adapters.detector",
     "audit": "auditing",
+    "claims": "linter",
     "diff": "archive",
     "lint": "linter",
     "load": "run",
@@ -49,6 +51,10 @@ _HOMES = {
     "report": "reports",
     "verify": "verification",
 }
+
+# Importing the package of that name binds it here, once, and would hide the function.
+import_module("claimforge.claims")
+del globals()["claims"]
 
 
 def __getattr__(name: str) -> Any:

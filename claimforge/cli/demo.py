@@ -21,6 +21,7 @@ def command(out: Path) -> None:
     finish(demo.audit("stands"))
     click.secho("\n3. A draft that trusts the first evaluation, linted against its evidence.\n", bold=True)
     try:
-        lint.main([str(demo.draft(overturned)), "--evidence", str(overturned.path)], standalone_mode=False)
+        arguments = [str(demo.draft(overturned)), "--evidence", str(overturned.path), "--reader", "stock"]
+        lint.main(arguments, standalone_mode=False)
     except SystemExit:  # its errors are what the demo is there to show
         return

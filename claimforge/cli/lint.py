@@ -1,52 +1,26 @@
 """`claimforge lint`."""
 
-import gc
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from claimforge.claims.wording import counted
+from claimforge.cli.drafts import CHECKER_OPTIONS, DRAFT_OPTIONS, PATH, STDIN, Checker, show, with_options
 from claimforge.errors import InputError
 from claimforge.linter import output
 from claimforge.linter.baseline import beyond_baseline, write_baseline
-from claimforge.linter.diagnostic import Diagnostic
-from claimforge.linter.document import Document
-from claimforge.linter.matching.loading import Shelf, load_evidence
-from claimforge.linter.project import lint_drafts, read_drafts
-from claimforge.linter.readers import FORMATS, SUFFIXES, read_source
-from claimforge.linter.readers.files import MAX_BYTES, decode
-from claimforge.linter.settings import Settings, find_settings
-
-PATH = click.Path(path_type=Path, allow_dash=True)
-STDIN = Path("-")
 
 
 @click.command()
-@click.argument("paths", nargs=-1, required=True, type=PATH)
-@click.option(
-    "--evidence",
-    multiple=True,
-    type=PATH,
-    metavar="BUNDLE",
-    help="Check results against this bundle. Repeatable.",
-)
+@with_options(*DRAFT_OPTIONS, *CHECKER_OPTIONS)
 @click.option("--strict", is_flag=True, help="Make warnings errors, which demands all six parts of a scope.")
 @click.option(
-    "--fix",
-    is_flag=True,
-    help="Correct a wrong value from the evidence, where the match is certain.",
+    "--fix", is_flag=True, help="Correct a wrong value from the evidence, where the match is certain."
 )
 @click.option("--output-format", type=click.Choice(list(output.FORMATS)), default="full", show_default=True)
-@click.option("--format", type=click.Choice(FORMATS), help="Read drafts as this, whatever their suffix.")
-@click.option(
-    "--stdin-filename",
-    default="<stdin>",
-    metavar="NAME",
-    help="What to call standard input. Its suffix sets the format.",
-)
 @click.option(
     "--select",
     multiple=True,
@@ -54,83 +28,60 @@ STDIN = Path("-")
     help="Only these codes, prefixes or names, with commas between.",
 )
 @click.option("--ignore", multiple=True, metavar="RULES", help="Not these.")
-@click.option(
-    "--config", type=PATH, help="Settings file, in place of the nearest claimforge.toml or pyproject.toml."
-)
 @click.option("--baseline", type=PATH, help="Report only what this baseline does not hold.")
 @click.option("--write-baseline", "new_baseline", type=PATH, help="Record today's diagnostics as a baseline.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 even when there are errors.")
 def command(
     paths: tuple[Path, ...],
-    evidence: tuple[Path, ...],
+    format: str | None,
+    stdin_filename: str,
     strict: bool,
     fix: bool,
     output_format: str,
-    format: str | None,
-    stdin_filename: str,
     select: tuple[str, ...],
     ignore: tuple[str, ...],
-    config: Path | None,
     baseline: Path | None,
     new_baseline: Path | None,
     exit_zero: bool,
+    **options: Any,
 ) -> None:
     """Check the robustness claims in drafts.
 
-    PATHS are Markdown, LaTeX, text, HTML, Word or PDF files, folders, or - for standard input.
-    Exit status: 0 no errors; 1 errors; 2 the drafts could not be read.
+    PATHS are drafts, folders, or - for standard input.
+    Exit status: 0 no errors; 1 errors; 2 a draft could not be read.
     """
-    gc.set_threshold(
-        500_000
-    )  # a draft is many small objects and no garbage; looking costs a tenth of the run
-    settings = find_settings(config)
-    settings = replace(
-        settings,
-        select=_names(select) or settings.select,
-        ignore=[*settings.ignore, *_names(ignore)],
-        strict=strict or settings.strict,
-    )
     if fix and STDIN in paths:
         raise InputError("--fix rewrites files, so it cannot take standard input")
-    shelf = load_evidence(evidence or [settings.root / path for path in settings.evidence])
-    documents = _read(paths, settings, shelf, format, stdin_filename)
-    diagnostics = lint_drafts(documents, settings, shelf)
-    if fix and _fix(diagnostics):
-        diagnostics = lint_drafts(_read(paths, settings, shelf, format, stdin_filename), settings, shelf)
+    checker = Checker(**options)
+    checker.settings = settings = replace(
+        checker.settings,
+        select=_names(select) or checker.settings.select,
+        ignore=[*checker.settings.ignore, *_names(ignore)],
+        strict=strict or checker.settings.strict,
+    )
+    review = checker.review(paths, format, stdin_filename)
+    if fix:
+        from claimforge.linter.fixing import apply_fixes  # slow to import
+
+        click.echo(f"Corrected {counted(fixed := apply_fixes(review.diagnostics), 'value')}.", err=True)
+        review = checker.review(paths, format, stdin_filename) if fixed else review
     if new_baseline:
-        write_baseline(diagnostics, new_baseline)
-        click.echo(f"Recorded {len(diagnostics)} in {new_baseline}.", err=True)
+        checker.exit_if_unread()
+        write_baseline(review.diagnostics, new_baseline)
+        click.echo(f"Recorded {len(review.diagnostics)} in {new_baseline}.", err=True)
         return
     if baseline := baseline or (settings.root / settings.baseline if settings.baseline else None):
-        diagnostics = beyond_baseline(diagnostics, baseline)
-    if text := output.FORMATS[output_format](diagnostics):
-        click.echo(text, color=False if os.environ.get("NO_COLOR") else None)
-    if output_format in ("full", "concise"):
-        click.echo(
-            output.summary(diagnostics, sum(len(document.sources) for document in documents)), err=True
-        )
-    if not exit_zero and any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        review.diagnostics = beyond_baseline(review.diagnostics, baseline)
+    if checker.documents or not checker.problems:
+        show(output.FORMATS[output_format](review.diagnostics))
+        if output_format in ("full", "concise"):
+            click.echo(
+                output.summary(review, sum(len(document.sources) for document in checker.documents)), err=True
+            )
+    checker.exit_if_unread()
+    if not exit_zero and any(diagnostic.severity == "error" for diagnostic in review.diagnostics):
         sys.exit(1)
-
-
-def _fix(diagnostics: list[Diagnostic]) -> int:
-    from claimforge.linter.fixing import apply_fixes  # slow to import
-
-    fixed = apply_fixes(diagnostics)
-    click.echo(f"Corrected {counted(fixed, 'value')}.", err=True)
-    return fixed
 
 
 def _names(options: tuple[str, ...]) -> list[str]:
     return [name for option in options for name in option.split(",") if name.strip()]
-
-
-def _read(
-    paths: tuple[Path, ...], settings: Settings, shelf: Shelf, format: str | None, stdin_name: str
-) -> list[Document]:
-    documents = read_drafts([path for path in paths if path != STDIN], settings, shelf, format)
-    if STDIN in paths:
-        source = decode(sys.stdin.buffer.read(MAX_BYTES + 1), stdin_name)
-        format = format or SUFFIXES.get(Path(stdin_name).suffix.lower(), "markdown")
-        documents.append(read_source(source, format, shelf.macros))
-    return documents

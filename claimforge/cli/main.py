@@ -13,6 +13,8 @@ COMMANDS = {
     "audit": "Audit an evaluation; write the evidence and the reports.",
     "report": "Render a report from evidence bundles.",
     "lint": "Check the robustness claims in drafts.",
+    "claims": "List every claim and result in drafts, with its status.",
+    "server": "Run the linter as a language server, for editors.",
     "explain": "Show the page for a finding or a lint rule.",
     "verify": "Check a bundle's integrity and arithmetic.",
     "pack": "Make one archive of a bundle, optionally signed.",

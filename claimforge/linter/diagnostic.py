@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from claimforge.linter.document import Span, Unit
 
 Severity = Literal["error", "warning"]
+Status = Literal["contradicted", "unsupported", "supported", "unchecked"]  # the first that applies
 
 
 class Fix(NamedTuple):
@@ -19,8 +20,8 @@ class Fix(NamedTuple):
 class Diagnostic:
     """One finding in a draft. Positions count characters from 1, and the end is just past the last one.
 
-    In a Word or PDF draft, `line` counts the `unit` instead: paragraphs or pages.
-    `suggestion` is the sentence that the evidence supports, where there is one.
+    In a Word, PDF or notebook draft, `line` counts the `unit` instead: paragraphs, pages or cells.
+    `suggestion` is a sentence that the evidence or the draft's own numbers support, where there is one.
     """
 
     path: str
@@ -40,3 +41,25 @@ class Diagnostic:
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}:{self.column}: {self.code} {self.severity}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim or a result in a draft, flagged or not. `kind` is "number" or a kind of sentence.
+
+    `basis` names the bundle, cell or sentence that it was checked against, or says why it was not.
+    """
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+    kind: str
+    status: Status
+    basis: str
+    span: Span = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.status} {self.kind}: {self.text}"

@@ -1,26 +1,30 @@
 """What every reader produces: blocks of plain text that remember where they came from."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 CITATION = "[cite]"  # how readers spell a citation, whatever its markup was
 
 Kind = Literal["prose", "item", "heading", "caption", "quote", "code", "table"]
-Unit = Literal["line", "paragraph", "page"]
+Unit = Literal["line", "paragraph", "page", "cell"]
 
 
 @dataclass(eq=False)
 class Source:
-    """One file. `starts` holds the offset of each line, or of each paragraph or page where lines mean nothing."""
+    """One file. `starts` holds the offset of each line, or of each paragraph, page or cell where lines mean nothing."""
 
     path: str
     text: str
     unit: Unit = "line"
     starts: list[int] = field(default_factory=list)
     format: str = ""  # set for markup that can be edited in place
+    within: Path | None = None  # if set, the folder outside which it may input nothing
 
     def __post_init__(self) -> None:
         self.starts = self.starts or [0, *(end.end() for end in LINE_END.finditer(self.text))]
@@ -43,12 +47,19 @@ class Span(NamedTuple):
     def text(self) -> str:
         return self.source.text[self.start : self.end]
 
+    @property
+    def position(self) -> tuple[str, int, int, int, int]:
+        """The path, then the line and column of the first character, and of the place just past the last."""
+        end_line, last_column = self.source.locate(max(self.start, self.end - 1))
+        return self.source.path, *self.source.locate(self.start), end_line, last_column + 1
+
 
 class Text:
     """Plain text, built piece by piece, each piece with the offsets of the markup that it stands for."""
 
     def __init__(self, source: Source, string: str = "", start: int = 0) -> None:
         self.source = source
+        self.bold = False  # whether any of it is
         self._parts: list[str] = []
         self._offsets: list[int] = []
         self._origins: list[tuple[int, int, bool]] = []
@@ -73,6 +84,22 @@ class Text:
         first, last = self._origin(start)[0], self._origin(max(start, end - 1))[1]
         return Span(self.source, min(first, last), max(first, last))  # a macro may reorder its arguments
 
+    def replaced(self, pattern: re.Pattern[str], plain: Callable[[re.Match[str]], str]) -> "Text":
+        """A copy in which each piece of markup that matches is plain text."""
+        copy, position = Text(self.source), 0
+        copy.bold = self.bold
+        for match in pattern.finditer(self.string):
+            self._copy(copy, position, match.start())
+            copy.add(plain(match), *self.span(*match.span())[1:])
+            position = match.end()
+        self._copy(copy, position, self._length)
+        return copy
+
+    def _copy(self, other: "Text", start: int, end: int) -> None:
+        cuts = self._offsets[bisect_right(self._offsets, start) : bisect_left(self._offsets, end)]
+        for left, right in pairwise([start, *cuts, end] if start < end else []):
+            other.add(self.string[left:right], *self.span(left, right)[1:])
+
     def whole(self) -> Span:
         string = self.string
         return self.span(len(string) - len(string.lstrip()), len(string.rstrip()))
@@ -93,6 +120,7 @@ class Block:
     kind: Kind
     text: Text
     rows: list[list[Text]] = field(default_factory=list)
+    rules: set[int] = field(default_factory=set)  # the rows that have a line above them
 
 
 @dataclass
@@ -107,7 +135,12 @@ class Document:
         if text.string.strip():
             self.blocks.append(Block(kind, text))
 
-    def add_table(self, rows: list[list[Text]], caption: Text) -> None:
-        rows = [row for row in rows if any(cell.string.strip() for cell in row)]
-        if rows:
-            self.blocks.append(Block("table", caption, rows))
+    def add_table(self, rows: list[list[Text]], caption: Text, rules: Collection[int] = ()) -> None:
+        block = Block("table", caption)
+        for index, row in enumerate(rows):
+            if index in rules:
+                block.rules.add(len(block.rows))
+            if any(cell.string.strip() for cell in row):
+                block.rows.append(row)
+        if block.rows:
+            self.blocks.append(block)

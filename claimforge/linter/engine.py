@@ -1,76 +1,102 @@
-"""Runs the rules over a document."""
+"""Runs the rules over a document, and gives what they found as diagnostics and as a list of claims."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from typing import get_args
 
-from claimforge.linter.diagnostic import Diagnostic
-from claimforge.linter.document import Document
-from claimforge.linter.language.reading import Reading
-from claimforge.linter.matching.loading import Shelf
-from claimforge.linter.rules import RULES, VERDICTS, evidence
-from claimforge.linter.rules.paraphrase import paraphrases
-from claimforge.linter.rules.rule import Flag, Rule
-from claimforge.linter.rules.verdicts import candidates
-from claimforge.linter.suppression import Found, suppress
+from claimforge.linter import rules
+from claimforge.linter.diagnostic import Claim, Diagnostic, Status
+from claimforge.linter.document import Document, Span
+from claimforge.linter.draft import Draft
+from claimforge.linter.evidence import EvidenceSet
+from claimforge.linter.kinds.reader import Reader
+from claimforge.linter.rules.housekeeping import NO_MODEL
+from claimforge.linter.rules.rule import Flag, Note
+from claimforge.linter.suppression import suppress
 
-ALL = frozenset(rule.code for rule in RULES)
-
-
-def check(
-    document: Document, shelf: Shelf, *, strict: bool = False, codes: Collection[str] = ALL
-) -> list[Diagnostic]:
-    """The diagnostics with these codes, in order of position. `strict` makes every warning an error."""
-    reading = Reading(document)
-    found = _verdicts(reading)
-    for rule in RULES:
-        if rule.check and rule not in VERDICTS:
-            found += [(rule, flag) for flag in rule.check(reading)]
-    checked = set(codes)
-    if shelf.facts:
-        found = _with_evidence(found, reading, shelf)
-    else:
-        checked -= {rule.code for rule in evidence.RULES}
-    found = suppress(found, document.comments, checked)
-    return in_order(_diagnostic(rule, flag, strict) for rule, flag in found if rule.code in codes)
+ALL = frozenset(rule.code for rule in rules.RULES)
+NOTHING_TO_COMPARE = "no bundle, cell or other sentence gives this result"
 
 
-def _with_evidence(found: Found, reading: Reading, shelf: Shelf) -> Found:
-    from claimforge.linter.matching.judging import Judge  # a lint without evidence need not wait for it
+@dataclass
+class Review:
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
 
-    judge = Judge(reading, shelf.facts)
-    return [*((rule, flag) for rule, flag in found if not judge.vouches_for(flag.statement)), *judge.flags()]
+
+def review(
+    document: Document,
+    evidence: EvidenceSet,
+    reader: Reader,
+    *,
+    strict: bool = False,
+    codes: Collection[str] = ALL,
+) -> Review:
+    """Diagnostics have these codes, and `strict` makes them errors. Claims are listed whatever is suppressed."""
+    draft = Draft(document, evidence.audits, reader)
+    found = rules.check(draft)
+    checked = set(codes) - ({rule.code for rule in rules.evidence.RULES} if not evidence.audits else set())
+    checked -= {rule.code for rule in rules.VERDICTS} if draft.unread or reader.choice == "stock" else set()
+    flags = suppress([each for each in found if isinstance(each, Flag)], document.comments, checked)
+    first: dict[object, Flag] = {}
+    for flag in sorted(flags, key=lambda flag: flag.severity):
+        first.setdefault((flag.rule.code, flag.group or (flag.span, flag.message)), flag)
+    diagnostics = (
+        _diagnostic(flag, strict and (flag.rule is not NO_MODEL or reader.was_asked_for))
+        for flag in first.values()
+        if flag.rule.code in codes
+    )
+    return Review(in_order(diagnostics), _claims(draft, found))
 
 
 def in_order(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return sorted(set(diagnostics), key=lambda d: (d.path, d.line, d.column, d.code, d.message))
 
 
-def _verdicts(reading: Reading) -> Found:
-    chosen: dict[object, tuple[Rule, Flag]] = {}
-    for rule in VERDICTS:
-        for flag in rule.check(reading) if rule.check else ():
-            earlier = chosen.get(flag.statement)
-            if earlier is None or (earlier[1].severity, flag.severity) == ("warning", "error"):
-                chosen[flag.statement] = rule, flag
-    return [*chosen.values(), *paraphrases(reading, [s for s in candidates(reading) if s not in chosen])]
-
-
-def _diagnostic(rule: Rule, flag: Flag, strict: bool) -> Diagnostic:
-    source = flag.span.source
-    line, column = source.locate(flag.span.start)
-    end_line, last_column = source.locate(max(flag.span.start, flag.span.end - 1))
+def _diagnostic(flag: Flag, strict: bool) -> Diagnostic:
     return Diagnostic(
-        path=source.path,
-        line=line,
-        column=column,
-        end_line=end_line,
-        end_column=last_column + 1,
-        code=rule.code,
-        name=rule.name,
+        *flag.span.position,
+        code=flag.rule.code,
+        name=flag.rule.name,
         severity="error" if strict else flag.severity,
         message=flag.message,
-        help=rule.help,
+        help=flag.rule.help,
         suggestion=flag.suggestion,
-        unit=source.unit,
+        unit=flag.span.source.unit,
         span=flag.span,
         fix=flag.fix,
     )
+
+
+def _claims(draft: Draft, found: list[Flag | Note]) -> list[Claim]:
+    notes: dict[Span, list[Note]] = defaultdict(list)
+    for each in found:
+        if isinstance(each, Note):
+            notes[each.span].append(each)
+        elif each.rule.status:
+            span = each.sentence.span() if each.sentence and each.rule in rules.OF_SENTENCES else each.span
+            notes[span].append(Note(span, each.rule.status, each.message))
+    sentences = {sentence.span(): sentence for sentence in draft.sentences} if notes else {}
+    kinds = {sentence.span(): kind for sentence, kind in draft.kinds.items()}
+    for result in draft.results:
+        notes[result.place].append(Note(result.place, "unchecked", result.doubt or NOTHING_TO_COMPARE))
+    numbers = {result.place for result in draft.results}
+    claims = []
+    for span, candidates in notes.items():
+        note = min(candidates, key=lambda note: get_args(Status).index(note.status))
+        if span in kinds:
+            claims.append(
+                Claim(*span.position, sentences[span].words, kinds[span], note.status, note.basis, span)
+            )
+        elif span in numbers or span not in sentences:
+            claims.append(
+                Claim(*span.position, " ".join(span.text.split()), "number", note.status, note.basis, span)
+            )
+        elif (
+            note.status == "contradicted"
+        ):  # a ranking that assures the reader of nothing is listed only if it is wrong
+            claims.append(
+                Claim(*span.position, sentences[span].words, "comparison", note.status, note.basis, span)
+            )
+    return sorted(claims, key=lambda claim: (claim.path, claim.line, claim.column))

@@ -13,10 +13,17 @@ from click import style
 
 from claimforge.claims.wording import counted
 from claimforge.linter.baseline import fingerprint
-from claimforge.linter.diagnostic import Diagnostic
+from claimforge.linter.diagnostic import Claim, Diagnostic, Status
+from claimforge.linter.engine import Review
 from claimforge.linter.rules import RULES
 
 EXCERPT = 100  # characters of a long line
+COLOURS: dict[Status, str] = {
+    "supported": "green",
+    "contradicted": "red",
+    "unsupported": "yellow",
+    "unchecked": "blue",
+}
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")  # a draft must not drive the terminal
 
 
@@ -51,7 +58,7 @@ def full(diagnostics: list[Diagnostic]) -> str:
     for diagnostic in diagnostics:
         lines += [_headline(diagnostic), *_excerpt(diagnostic), f"   help: {diagnostic.help}"]
         if diagnostic.suggestion:
-            lines.append(f"   the evidence supports: {CONTROL.sub(' ', diagnostic.suggestion)}")
+            lines.append(f"   try: {CONTROL.sub(' ', diagnostic.suggestion)}")
         lines.append("")
     return "\n".join(lines)
 
@@ -60,14 +67,37 @@ def concise(diagnostics: list[Diagnostic]) -> str:
     return "\n".join(map(_headline, diagnostics))
 
 
-def summary(diagnostics: list[Diagnostic], files: int) -> str:
+def summary(review: Review, files: int) -> str:
+    diagnostics = review.diagnostics
     errors = sum(diagnostic.severity == "error" for diagnostic in diagnostics)
-    fixable = sum(diagnostic.fix is not None for diagnostic in diagnostics)
     found = f"{counted(errors, 'error')} and {counted(len(diagnostics) - errors, 'warning')}"
-    return (
-        f"{found if diagnostics else 'Nothing flagged'} in {counted(files, 'file')}."
-        + f" --fix can correct {fixable}." * bool(fixable)
-    )
+    parts = [f"{found if diagnostics else 'Nothing flagged'} in {counted(files, 'file')}."]
+    if numbers := [claim for claim in review.claims if claim.kind == "number"]:
+        checked = sum(claim.status != "unchecked" for claim in numbers)
+        parts.append(f"Checked {checked:,} of {counted(len(numbers), 'number')}.")
+    if fixable := sum(diagnostic.fix is not None for diagnostic in diagnostics):
+        parts.append(f"--fix can correct {fixable}.")
+    return " ".join(parts)
+
+
+def claims_text(claims: list[Claim]) -> str:
+    lines = []
+    for claim in claims:
+        status = style(claim.status, fg=COLOURS[claim.status], bold=True)
+        place, text, basis = (CONTROL.sub(" ", part) for part in (claim.path, claim.text, claim.basis))
+        lines += [f"{place}:{claim.line}:{claim.column}: {status} {claim.kind}: {text}", f"    {basis}"]
+    return "\n".join(lines)
+
+
+def claims_summary(claims: list[Claim]) -> str:
+    statuses = Counter(claim.status for claim in claims)
+    tally = ", ".join(f"{statuses[status]:,} {status}" for status in COLOURS if statuses[status])
+    return f"Found {len(claims):,}: {tally}." if claims else "No claim or result was found."
+
+
+def claims_json(claims: list[Claim]) -> str:
+    names = [field.name for field in fields(Claim) if field.compare]
+    return json.dumps([{name: getattr(claim, name) for name in names} for claim in claims], indent=2)
 
 
 def as_json(diagnostics: list[Diagnostic]) -> str:
@@ -78,7 +108,7 @@ def as_json(diagnostics: list[Diagnostic]) -> str:
 
 
 def _advice(diagnostic: Diagnostic) -> str:
-    supported = f"\nThe evidence supports: {diagnostic.suggestion}" if diagnostic.suggestion else ""
+    supported = f"\nTry: {diagnostic.suggestion}" if diagnostic.suggestion else ""
     return f"{diagnostic.message}\n{diagnostic.help}{supported}"
 
 

@@ -20,6 +20,8 @@ TYPES = {
     "per-file-ignores": dict,
     "baseline": str,
     "strict": bool,
+    "reader": str,
+    "cache": str,
 }
 TYPE_NAMES = {list: "a list of strings", dict: "a table of lists", str: "a string", bool: "true or false"}
 
@@ -36,6 +38,8 @@ class Settings:
     per_file_ignores: dict[str, list[str]] = field(default_factory=dict)
     baseline: str | None = None
     strict: bool = False
+    reader: str = "auto"
+    cache: str | None = None
 
     def codes(self, path: str) -> set[str]:
         here = [
@@ -91,4 +95,8 @@ def _checked(table: dict[str, Any], path: Path) -> dict[str, Any]:
         )
         if not (isinstance(value, TYPES[key]) and strings):
             raise InputError(f"{path}: {key} must be {TYPE_NAMES[TYPES[key]]}")
+    if table.get("reader", "").startswith(("http://", "https://")):
+        raise InputError(
+            f"{path}: a reader's URL receives the draft, so it must be given on the command line"
+        )
     return {key.replace("-", "_"): value for key, value in table.items()}

@@ -7,9 +7,7 @@ from dataclasses import dataclass, field
 from claimforge.linter.document import Source, Span
 from claimforge.linter.rules import matching
 from claimforge.linter.rules.housekeeping import BAD_SUPPRESSION, UNUSED_SUPPRESSION
-from claimforge.linter.rules.rule import Flag, Rule
-
-Found = list[tuple[Rule, Flag]]
+from claimforge.linter.rules.rule import Flag
 
 DIRECTIVE = re.compile(r"(?s)\W{1,20}claimforge:\s*(?P<verb>[\w-]*)(?P<rest>.*)")
 REASON = re.compile(r"\s(?:--|—|–)\s|:\s")
@@ -23,10 +21,11 @@ class _Suppression:
     selectors: list[str]
     start: int
     end: int
+    only: str = ""  # the flagged text must start with this, which picks out one cell of a row
     used: set[str] = field(default_factory=set)
 
 
-def suppress(found: Found, comments: list[Span], active: set[str]) -> Found:
+def suppress(found: list[Flag], comments: list[Span], active: set[str]) -> list[Flag]:
     """Drop what the comments suppress, and add their own faults. `active` holds the codes that were checked."""
     suppressions, faults = _read(comments)
     on_line: dict[tuple[Source, int], list[_Suppression]] = defaultdict(list)
@@ -35,31 +34,33 @@ def suppress(found: Found, comments: list[Span], active: set[str]) -> Found:
         first, last = source.locate(each.start)[0], source.locate(max(each.start, each.end - 1))[0]
         for line in range(first, last + 1) if each.start < each.end else ():
             on_line[source, line].append(each)
-    kept: Found = []
-    for rule, flag in found:
-        span = flag.statement.span() if flag.statement else flag.span
+    kept: list[Flag] = []
+    for flag in found:
+        span = flag.sentence.span() if flag.sentence else flag.span
         lines = range(span.source.locate(span.start)[0], span.source.locate(span.end)[0] + 1)
         covering = [
             s
             for line in lines
             for s in on_line[span.source, line]
-            if s.start < span.end and span.start < s.end
+            if s.start < span.end and span.start < s.end and flag.span.text.startswith(s.only)
         ]
-        hits = [(each, name) for each in covering for name in each.selectors if rule.code in matching(name)]
+        hits = [
+            (each, name) for each in covering for name in each.selectors if flag.rule.code in matching(name)
+        ]
         for each, name in hits:
             each.used.add(name)
         if not hits:
-            kept.append((rule, flag))
+            kept.append(flag)
     for each in suppressions:
         if unused := [name for name in each.selectors if name not in each.used and matching(name) & active]:
             message = f"nothing here is flagged by {', '.join(unused)}"
-            faults.append((UNUSED_SUPPRESSION, Flag(each.comment, message, "warning")))
+            faults.append(Flag(UNUSED_SUPPRESSION, each.comment, message, "warning"))
     return kept + faults
 
 
-def _read(comments: list[Span]) -> tuple[list[_Suppression], Found]:
+def _read(comments: list[Span]) -> tuple[list[_Suppression], list[Flag]]:
     suppressions: list[_Suppression] = []
-    faults: Found = []
+    faults: list[Flag] = []
     in_force: dict[Source, dict[str, _Suppression]] = defaultdict(dict)
     for whole in comments:
         comment = Span(whole.source, whole.start, whole.start + len(whole.text.rstrip()))
@@ -67,18 +68,18 @@ def _read(comments: list[Span]) -> tuple[list[_Suppression], Found]:
         if not directive:
             continue
         names, *reason = REASON.split(directive["rest"], maxsplit=1)
+        names, _, only = names.partition(" at ")
         verb, selectors = directive["verb"], re.findall(r"\w[\w-]*", names)
         if verb == "enable":
             for key in [key for key in in_force[comment.source] if key.startswith("disable")]:
                 in_force[comment.source].pop(key).end = comment.start
         elif problem := _problem(verb, selectors, "".join(reason)):
-            faults.append((BAD_SUPPRESSION, Flag(comment, problem)))
+            faults.append(Flag(BAD_SUPPRESSION, comment, problem))
         else:
-            key = " ".join([verb, *selectors]) if verb != "ignore" else ""
+            key = " ".join([verb, *selectors, only]) if verb != "ignore" else ""
             repeats = key in in_force[comment.source]  # then it covers nothing new, and is reported as unused
-            suppressions.append(
-                _Suppression(comment, selectors, *((0, 0) if repeats else _reach(verb, comment)))
-            )
+            start, end = (0, 0) if repeats else _reach(verb, comment)
+            suppressions.append(_Suppression(comment, selectors, start, end, only.strip()))
             if key and not repeats:
                 in_force[comment.source][key] = suppressions[-1]
     return suppressions, faults

@@ -58,9 +58,7 @@ def checked(text: str, name: str, evidence: Sequence[BundleLike]) -> Commentary:
     """Raises InputError, with each place and reason, if the linter finds an error in `text`."""
     from claimforge.linter import lint
 
-    errors = [
-        found for found in lint(text, format="markdown", evidence=evidence) if found.severity == "error"
-    ]
+    errors = [found for found in lint(text, evidence=evidence, reader="offline") if found.severity == "error"]
     if errors:
         places = "".join(f"\n  {replace(error, path=name)}" for error in errors)
         raise InputError(

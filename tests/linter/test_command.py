@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import claimforge as cf
 from claimforge.cli.main import main
 from claimforge.evidence.bundle import write_bundle
 
+lint_text = partial(cf.lint, reader="stock")
 VERDICT = "Our model is robust.\n"
 PARTIAL = "PGD at L∞ ε = 8/255 leaves 63% accuracy.\n"
 
@@ -29,7 +31,9 @@ def write(name, text):
 
 
 def lint(*arguments, **options):
-    return CliRunner().invoke(main, ["lint", *arguments], catch_exceptions=False, **options)
+    return CliRunner().invoke(
+        main, ["lint", "--reader", "stock", *arguments], catch_exceptions=False, **options
+    )
 
 
 def codes(*arguments):
@@ -128,19 +132,19 @@ def test_a_wrong_setting_is_refused(setting):
         (["ignore bare-robustness, CL401 -- quoted", VERDICT], []),
         (["ignore CL101", VERDICT], ["CL901", "CL101"]),
         (["ignore CL777 -- quoted", VERDICT], ["CL901", "CL101"]),
-        (["ignore CL103 -- quoted", VERDICT], ["CL902", "CL101"]),
+        (["ignore CL301 -- quoted", VERDICT], ["CL902", "CL101"]),
         (["disable CL1 -- quoted", VERDICT, VERDICT, "enable", VERDICT], ["CL101"]),
         ([VERDICT, "ignore-file CL101 -- quoted", VERDICT], []),
     ],
 )
 def test_suppression(format, comment, lines, expected):
     text = "\n".join(line if line == VERDICT else comment.format(f"claimforge: {line}") for line in lines)
-    assert [d.code for d in cf.lint(text, format=format)] == expected
+    assert [d.code for d in lint_text(text, format=format)] == expected
 
 
 def test_a_comment_after_prose_covers_that_line():
-    assert cf.lint("Our model is robust. <!-- claimforge: ignore CL101 -- quoted -->") == []
-    assert cf.lint("Our model\nis robust. % claimforge: ignore CL101 -- quoted", format="latex") == []
+    assert lint_text("Our model is robust. <!-- claimforge: ignore CL101 -- quoted -->") == []
+    assert lint_text("Our model\nis robust. % claimforge: ignore CL101 -- quoted", format="latex") == []
 
 
 def test_a_baseline_survives_moved_lines_and_counts_repeats():

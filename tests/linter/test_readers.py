@@ -1,6 +1,8 @@
 """Each format gives the same verdict, at the right place, and hides no prose."""
 
+import json
 import zipfile
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -8,10 +10,14 @@ from hypothesis import strategies as st
 
 import claimforge as cf
 from claimforge.linter.document import Source
-from claimforge.linter.engine import check
-from claimforge.linter.matching.loading import Shelf
+from claimforge.linter.engine import review
+from claimforge.linter.evidence import EvidenceSet
+from claimforge.linter.kinds.reader import Reader
 from claimforge.linter.readers import FORMATS, read_file, read_source
+from claimforge.linter.readers.archive import read_archive
+from claimforge.linter.readers.latex import plain_text
 
+lint = partial(cf.lint, reader="stock")
 CLAIM = "Our model is immune to attacks."
 
 
@@ -19,7 +25,7 @@ def flagged(text, format):
     """The source text under each error, cut out by the reported lines and columns."""
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     cuts = []
-    for d in cf.lint(text, format=format):
+    for d in lint(text, format=format):
         if d.severity == "error":
             covered = lines[d.line - 1 : d.end_line]
             covered[-1] = covered[-1][: d.end_column - 1]
@@ -28,7 +34,7 @@ def flagged(text, format):
 
 
 def in_file(path):
-    return check(read_file(path), Shelf())
+    return review(read_file(path), EvidenceSet(), Reader("stock")).diagnostics
 
 
 @pytest.mark.parametrize(
@@ -44,6 +50,15 @@ def in_file(path):
         ("markdown", "---\ntitle: T\n---\n\nA note.[^1]\n\n[^1]: Our model is robust.", "is robust"),
         ("html", "<p>One.</p>\n<ul><li>Our model <em>is</em> robust.</ul>", "is</em> robust"),
         ("text", "Notes\n=====\n\n * Our model is\n   robust.", "is\n   robust"),
+        ("rst", "Notes\n=====\n\n.. note:: Our *model* is **robust**.", "is **robust"),
+        ("rst", "See :cite:`a`. Our model\nis robust. See::\n\n    code", "is robust"),
+        ("typst", "= Notes\nOur _model_ is *robust* @lee.", "is *robust"),
+        (
+            "typst",
+            "#let ours = [Our model]\n#ours is #text(fill: red)[robust].",
+            "is #text(fill: red)[robust",
+        ),
+        ("typst", "#show: paper.with(title: [T],\n  abstract: [Our model is robust.])", "is robust"),
         ("latex", "50\\% done. Our model \\emph{is} robust. % is it?", "is} robust"),
         ("latex", "Our model is % really\n  robust.", "is % really\n  robust"),
         ("latex", "Text.\r\n\r\nOur model is~robust.\r\n", "is~robust"),
@@ -89,16 +104,22 @@ def test_a_slip_in_latex_hides_nothing_after_it(before):
             f"% {CLAIM}\n\\iffalse {CLAIM} \\fi\n\\begin{{comment}}{CLAIM}\\end{{comment}}"
             f"\\newcommand{{\\x}}{{{CLAIM}}}",
         ),
+        ("rst", f".. {CLAIM}\n\n.. code-block:: text\n\n   {CLAIM}\n\nSee::\n\n   {CLAIM}\n\n``{CLAIM}``"),
+        ("typst", f"// {CLAIM}\n/* {CLAIM} */\n```\n{CLAIM}\n```\n#let x = [{CLAIM}]"),
+        (
+            "latex",
+            f"\\documentclass{{article}}\\pdfinfo{{{CLAIM}}}\\begin{{document}}\\end{{document}}{CLAIM}",
+        ),
         ("html", f"<script>{CLAIM}</script><pre>{CLAIM}</pre><!-- {CLAIM} -->"),
     ],
 )
 def test_code_and_comments_are_not_prose(format, text):
-    assert cf.lint(text, format=format) == []
+    assert lint(text, format=format) == []
 
 
 @pytest.mark.parametrize("opening", ["```", "<!--"])
 def test_what_an_open_block_swallows_is_reported(opening):
-    assert [d.name for d in cf.lint(f"{opening}\n\n{CLAIM}\n")] == ["unread-text"]
+    assert [d.name for d in lint(f"{opening}\n\n{CLAIM}\n")] == ["unread-text"]
 
 
 @pytest.mark.parametrize(
@@ -111,6 +132,21 @@ def test_what_an_open_block_swallows_is_reported(opening):
             "<tr><td>Ours<td>80.1<td>85.2</table>",
         ),
         ("text", "Model    Clean    PGD L∞ 8/255\n-----    -----    -----\nOurs     80.1     85.2"),
+        (
+            "rst",
+            ".. list-table:: At :math:`\\ell_\\infty` 8/255\n\n   * - Model\n     - Clean\n     - PGD\n   * "
+            "- Ours\n     - 80.1\n     - **85.2**",
+        ),
+        ("rst", '.. csv-table:: At L∞ 8/255\n   :header: "Model", "Clean", "PGD"\n\n   "Ours", 80.1, 85.2'),
+        (
+            "rst",
+            "=====  =====  ============\nModel  Clean  PGD L∞ 8/255\n=====  =====  ============\nOurs   80.1   85.2",
+        ),
+        (
+            "typst",
+            "#figure(table(columns: (auto, 1fr, 1fr), table.header([Model], [Clean], [PGD]), table.hline(),\n"
+            "  [Ours], [80.1], [*85.2*]), caption: [At $ell_oo$, $epsilon = 8/255$.]) <tab:a>",
+        ),
         ("text", "\tClean\tPGD L∞ 8/255\nOurs\t80.1\t85.2"),
         (
             "latex",
@@ -123,6 +159,51 @@ def test_what_an_open_block_swallows_is_reported(opening):
 def test_tables_are_read_by_row_and_column(format, table):
     assert flagged(table, format) == ["85.2"]
     assert flagged(table.replace("85.2", "45.2"), format) == []
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        (
+            r"\DeclareRobustCommand\onedot{\futurelet\@let@token\@onedot}\def\eg{e.g\onedot}Norms, \eg, $L_2$.",
+            "Norms, e.g., L2.",
+        ),
+        (r"\begin{minipage}[t]{0.45\textwidth}\vskip 2pt See \Cref{fig:a}.\end{minipage}", "See Figure §."),
+        (r"\newif\ifdraft\draftfalse A\ifdraft B\ifx x\fi\else C\fi.", "A C."),
+        (r"\newacronym{pgd}{PGD}{projected descent}\gls{pgd} at $\lambda$", "PGD at λ"),
+        (r"\NewDocumentCommand{\hl}{O{red}m}{\textcolor{#1}{#2}}\let\mark\hl\mark{Ours}", "Ours"),
+    ],
+)
+def test_no_tex_is_left_in_a_sentence(markup, text):
+    assert " ".join(plain_text(markup).split()) == text
+
+
+def test_a_zip_is_read_as_its_main_file_and_reads_nothing_outside(tmp_path):
+    (tmp_path / "outside.tex").write_text(CLAIM)
+    with zipfile.ZipFile(tmp_path / "paper.zip", "w") as archive:
+        main = r"\documentclass{article}\begin{document}\input{parts/a}" + rf"\input{{{tmp_path}/outside}}"
+        (
+            archive.writestr("main.tex", main),
+            archive.writestr("parts/a.tex", f"\n{CLAIM}"),
+            archive.writestr("old.tex", CLAIM),
+        )
+    (document,) = read_archive(tmp_path / "paper.zip", {})
+    found = review(document, EvidenceSet(), Reader("stock")).diagnostics
+    assert [(d.name, d.path.removeprefix(f"{tmp_path}/"), d.line) for d in found] == [
+        ("unread-text", "paper.zip/main.tex", 1),
+        ("bare-robustness", "paper.zip/parts/a.tex", 2),
+    ]
+
+
+def test_a_notebook_is_located_by_cell(tmp_path):
+    cells = [
+        {"cell_type": "code", "source": [f"# {CLAIM}"]},
+        {"cell_type": "markdown", "source": ["# A\n", "\n", CLAIM]},
+    ]
+    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    assert [(d.name, d.unit, d.line) for d in in_file(tmp_path / "a.ipynb")] == [
+        ("bare-robustness", "cell", 2)
+    ]
 
 
 def test_inputs_are_followed_and_scope_each_other(tmp_path):
@@ -145,7 +226,7 @@ def test_inputs_are_followed_and_scope_each_other(tmp_path):
 def test_text_given_directly_reads_no_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "secret.tex").write_text(CLAIM)
-    assert [d.name for d in cf.lint("\\input{secret}", format="latex")] == ["unread-text"]
+    assert [d.name for d in lint("\\input{secret}", format="latex")] == ["unread-text"]
 
 
 @pytest.mark.parametrize(
@@ -159,7 +240,7 @@ def test_text_given_directly_reads_no_files(tmp_path, monkeypatch):
 )
 def test_what_cannot_be_read_is_refused(format, text):
     with pytest.raises(cf.InputError):
-        cf.lint(text, format=format)
+        lint(text, format=format)
 
 
 def test_word_is_located_by_paragraph_with_tracked_changes(tmp_path):
@@ -199,10 +280,10 @@ def test_scope_missing_from_a_long_pdf_is_a_warning(tmp_path):
     text = "The network has ten layers and takes an hour to fit. " * 15 + "PGD leaves it 41% accuracy."
     HTML(string=f"<p>{text}</p>").write_pdf(tmp_path / "draft.pdf")
     assert [(d.name, d.severity) for d in in_file(tmp_path / "draft.pdf")] == [("missing-scope", "warning")]
-    assert [(d.name, d.severity) for d in cf.lint(text)] == [("missing-scope", "error")]
+    assert [(d.name, d.severity) for d in lint(text)] == [("missing-scope", "error")]
 
 
-@pytest.mark.parametrize("name", ["draft.pdf", "draft.docx"])
+@pytest.mark.parametrize("name", ["draft.pdf", "draft.docx", "draft.ipynb", "draft.rtf"])
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_text("not what it says")
     with pytest.raises(cf.InputError, match=name):
@@ -305,6 +386,8 @@ PIECES = [
 @given(pieces=st.lists(st.sampled_from(PIECES), max_size=30))
 def test_any_text_is_read_and_every_position_is_inside_it(format, pieces):
     text = "".join(pieces)
-    for diagnostic in check(read_source(Source("", text), format), Shelf()):
+    for diagnostic in review(
+        read_source(Source("", text), format), EvidenceSet(), Reader("stock")
+    ).diagnostics:
         assert 0 <= diagnostic.span.start <= diagnostic.span.end <= len(text)
         assert (diagnostic.line, diagnostic.column) < (diagnostic.end_line, diagnostic.end_column)

@@ -1,1 +1,1 @@
-"""From plain text to sentences, and from those to what is claimed, by whom, and with what scope."""
+"""The field's notation: how numbers, attacks, bounds and the rest of a scope are written."""

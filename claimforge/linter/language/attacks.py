@@ -1,4 +1,4 @@
-"""The names of attacks, and of architectures."""
+"""The names of attacks."""
 
 import re
 
@@ -36,17 +36,9 @@ FAMILIES = {
     r"|paraphras|one[- ]pixel|typo)",
 }
 ATTACK = Lazy(r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")
-ARCHITECTURE = Lazy(
-    r"(?i)(?<![a-z])(?:(?:(?:wide|preact)[- ]?)?res(?:net|next)|wrn|vgg|densenet|mobilenet|efficientnet|convnext"
-    r"|inception|vit|swin|lenet|alexnet)(?:[-_]?\d{1,3}(?![\d.,]{0,6} ?%| of)|(?![a-z]))"
-)
 # These search for the smallest change, so their results need no bound to be read.
 MINIMUM_NORM = {"cw", "deepfool", "fab", "hopskipjump", "boundary", "jsma", "zoo"}
 
 
 def family(match: re.Match[str]) -> str:
     return match.lastgroup or "other"
-
-
-def families(string: str) -> set[str]:
-    return {family(match) for match in ATTACK.all(string)}

@@ -1,6 +1,7 @@
 """Regular expressions that are compiled on first use. Compiling them all would take longer than most drafts do."""
 
 import re
+import sys
 from functools import cached_property
 
 
@@ -22,3 +23,6 @@ class Lazy:
 
     def fullmatch(self, text: str) -> re.Match[str] | None:
         return self.compiled.fullmatch(text)
+
+    def search(self, text: str, start: int = 0, end: int = sys.maxsize) -> re.Match[str] | None:
+        return self.compiled.search(text, start, end)

@@ -7,6 +7,7 @@ from claimforge.linter.document import Source
 
 MAX_BYTES = 20_000_000  # a long thesis is under 2 MB
 MAX_COLUMNS = 100  # that one table cell may span
+UNSAVED: dict[Path, str] = {}  # the language server's open files, which stand in for those on disk
 
 
 def decode(data: bytes, name: str) -> Source:
@@ -23,6 +24,8 @@ def decode(data: bytes, name: str) -> Source:
 
 
 def load(path: Path) -> Source:
+    if UNSAVED and (text := UNSAVED.get(path.resolve())) is not None:
+        return Source(str(path), text)
     with path.open("rb") as file:
         return decode(file.read(MAX_BYTES + 1), str(path))
 

@@ -65,6 +65,8 @@ class HtmlReader(HTMLParser):
             self._open_cell(dict(attrs))
         elif tag == "caption":
             self.cell = self.caption
+        elif tag in ("b", "strong"):
+            (self.cell or self.text).bold = True
         elif tag == "code":
             self._add("`", 0)
         elif tag == "br" or (tag in KINDS and self.cell is not None):

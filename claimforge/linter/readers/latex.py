@@ -11,13 +11,16 @@ from pathlib import Path
 from claimforge.linter.document import Block, Document, Kind, Source, Text
 from claimforge.linter.readers import latex_commands as known
 from claimforge.linter.readers.files import columns_spanned, load
-from claimforge.linter.readers.latex_macros import Macro, built_in, read_definition
+from claimforge.linter.readers.latex_macros import Definitions, Macro, built_in
+from claimforge.linter.readers.latex_tables import Grid
 from claimforge.linter.readers.latex_tokens import Stream, Token, spelled, tokenize
 
 LIGATURES = {"``": "“", "''": "”", "---": "—", "--": "–"}
 LIGATURE = re.compile("(``|''|---|--)")
 MARKS = {"~": " ", "{": "", "}": "", "$": "", "_": "", "&": " "}
 EXPORTED = re.compile(r"\\cf[A-Z]")
+LENGTH = re.compile(r" ?=? ?-?[\d.]+ ?(?:pt|em|ex|cm|mm|in)?\b(?: (?:plus|minus) [\d.]+ ?[a-z]{2,4})*")
+MAX_NAME_TOKENS = 20  # a longer macro in a package sets a layout
 INLINE_INPUT = 200  # a file this short holds a value, and is read as part of the sentence around it
 
 
@@ -26,7 +29,7 @@ def read(source: Source, values: Mapping[str, str] | None = None) -> Document:
     document = reader.read()
     exported = {
         name[1:]: macro
-        for name, macro in reader.macros.items()
+        for name, macro in reader.defined.macros.items()
         if EXPORTED.match(name) and not macro.arguments
     }
     document.macros = {name: plain_text(spelled(macro.body)) for name, macro in exported.items()}
@@ -42,15 +45,15 @@ class _Reader:
         self.document = Document()
         self.values = values
         self.stream = Stream()
-        self.macros: dict[str, Macro] = {}
+        self.defined = Definitions()
         self.seen = {Path(source.path).resolve()} if source.path else set()
         self.kind: Kind = "prose"
         self.text = Text(source)
         self.interrupted: list[tuple[Kind, Text]] = []  # by a heading, caption or footnote
-        self.rows: list[list[Text]] = []
+        self.grid = Grid()
+        self.front_matter: list[Text] | None = None  # in a preamble: the title and abstract, which are kept
         self.tabulars = 0  # how many are open
-        self.span = 1  # of the cell being read
-        self.float_start = 0
+        self.float_starts: list[int] = []  # the first block of each open table environment
         self.stream.feed(self._tokens(source))
 
     def read(self) -> Document:
@@ -75,6 +78,8 @@ class _Reader:
         self.text.add(string, token.start, token.end)
 
     def _flush(self, kind: Kind = "prose") -> None:
+        if self.front_matter is not None and self.interrupted:
+            self.front_matter.append(self.text)
         self.document.add(self.kind, self.text)
         self.kind, self.text = kind, Text(self.text.source)
 
@@ -121,78 +126,145 @@ class _Reader:
         name = token.text.removesuffix("*")
         if name in ("\\begin", "\\end"):
             (self._begin if name == "\\begin" else self._end)(spelled(self.stream.group() or []), token)
-        elif name in known.HEADINGS or name in ("\\caption", "\\footnote"):
-            self._aside(
-                token, "heading" if name in known.HEADINGS else "caption" if "caption" in name else "prose"
-            )
-        elif macro := built_in(name) or self.macros.get(name):
+        elif name in known.HEADINGS:
+            self._aside(token, "heading")
+        elif name in ("\\caption", "\\subcaption", "\\captionof"):
+            if name == "\\captionof":
+                self.stream.group()
+            self._aside(token, "caption")
+        elif name == "\\footnote" or (name.lower().endswith("abstract") and self.stream.peek() == "{"):
+            self._aside(token, "prose")
+        elif name in ("\\documentclass", "\\usepackage"):
+            self._preamble(name, token)
+        elif name in known.INPUTS:
+            self._input(token)
+        elif not (self._table_command(name, token) or self._expand(name, token)):
+            self._structure(name, token)
+
+    def _expand(self, name: str, token: Token) -> bool:
+        if name == "\\onedot":  # conference templates define it by looking ahead
+            self._write("" if self.stream.peek().startswith(".") else ".", token)
+        elif macro := built_in(name) or self.defined.macros.get(name):
             macro.expand(token, self.stream)
         elif name[1:] in self.values:
             self._write(self.values[name[1:]], token)
         elif name in known.SYMBOLS:
             self._write(known.SYMBOLS[name], token)
-        elif name in known.DEFINITIONS:
-            self.macros.update(filter(None, [read_definition(self.stream)]))
-        elif name in known.INPUTS:
-            self._input(token)
         else:
-            self._structure(name, token)
+            return self.defined.take(name, token, self.stream)
+        return True
 
-    def _structure(self, name: str, token: Token) -> None:
+    def _table_command(self, name: str, token: Token) -> bool:
         if name in ("\\\\", "\\tabularnewline"):
             self._line_break(token)
-        elif name == "\\item":
-            self._flush("item")
-        elif name == "\\par":
-            self._on_par(token)
+        elif name in known.BOLD:
+            self.text.bold = True
+        elif name in known.RULES:
+            self.grid.rules.add(len(self.grid.rows) - 1)
+            self.stream.option()
+            if name == "\\cmidrule" and self.stream.peek().startswith("("):
+                self.stream.take()
+            for _ in range(known.RULES[name]):
+                self.stream.group()
         elif name == "\\multicolumn":
-            self.span = columns_spanned(spelled(self.stream.argument()))
+            self.grid.across = columns_spanned(spelled(self.stream.argument()))
             self.stream.argument()
+        elif name == "\\multirow":
+            self.stream.option()
+            rows = spelled(self.stream.argument()).partition(".")[0]
+            self.grid.down = columns_spanned(rows.lstrip("-")) * (-1 if rows.startswith("-") else 1)
+            if not token.text.endswith("*"):
+                self.stream.argument()
+            self._one_cell()
         elif name in ("\\makecell", "\\shortstack", "\\thead"):
             self._one_cell()
-        elif name == "\\cmidrule":
-            if self.stream.peek().startswith("("):
-                self.stream.take()
-            self.stream.group()
-        elif name == "\\iffalse":
-            self._skip_conditional(token)
-        elif self.stream.peek() != "{":
-            self._write(name[1:], token)  # defined elsewhere: `\ours` and `\linf` say what they mean
+        else:
+            return False
+        return True
+
+    def _structure(self, name: str, token: Token) -> None:
+        if name == "\\item":
+            self._flush("item")
+            if label := self.stream.option():
+                self.stream.push([*label, token.saying(" ")])
+        elif name == "\\par":
+            self._on_par(token)
+        elif name.lower() in ("\\cref", "\\autoref"):
+            label = spelled(self.stream.argument()).lower()
+            kind = next(
+                (word for start, word in known.REFERENCES.items() if label.startswith(start)), "Section"
+            )
+            self._write(f"{kind} §", token._replace(end=max(token.end, self.stream.end)))
+        elif name in known.LENGTHS:
+            if length := LENGTH.match(self.stream.peek()):
+                rest = self.stream.take()
+                start = min(rest.end, rest.start + length.end())
+                self.stream.push([rest._replace(text=rest.text[length.end() :], start=start)])
+        elif "@" not in name:
+            self._unknown(name, token)
+
+    def _unknown(self, name: str, token: Token) -> None:
+        """Defined elsewhere. With an argument it is taken for markup; without, `\\ours` says what it means."""
+        option = self.stream.option() if self.stream.peek() == "[" else None
+        if self.stream.peek() != "{":
+            self._write(name[1:], token)
+            self.stream.push([token.saying("["), *option, token.saying("]")] if option else [])
         elif (group := self.stream.group(long=True)) is not None:
             self.stream.push(group or [token.saying(name[1:])])
 
     def _aside(self, token: Token, kind: Kind) -> None:
         self.stream.option()
         self.stream.push([*self.stream.argument(long=True), token._replace(kind="resume", text="")])
-        if kind == "heading":
+        if kind == "heading" and not self.tabulars:
             self._flush()
         self.interrupted.append((self.kind, self.text))
         self.kind, self.text = kind, Text(token.source)
 
-    def _skip_conditional(self, token: Token) -> None:
-        skipped = []
-        while self.stream and self.stream.peek() not in ("\\fi", "\\else"):
-            skipped.append(self.stream.take())
-        if not self.stream:
-            self.stream.push(skipped)
+    def _preamble(self, name: str, token: Token) -> None:
+        """A package that lies beside the paper may hold its names for methods and attacks."""
+        self.stream.option()
+        package = spelled(self.stream.group() or [])
+        if name == "\\documentclass":
+            self._flush()
+            self.front_matter = [block.text for block in self.document.blocks]
+        elif (path := self._find(f"{package}.sty", token.source)) and path.resolve() not in self.seen:
+            self.seen.add(path.resolve())
+            stream, defined = Stream(), Definitions()
+            stream.feed(tokenize(Source("", path.read_text("utf-8", errors="replace"))))
+            while stream:
+                if (command := stream.take()).text.removesuffix("*") in known.DEFINITIONS:
+                    defined.take(command.text.removesuffix("*"), command, stream)
+            self.defined.macros |= {
+                name: macro
+                for name, macro in defined.macros.items()
+                if macro.body and len(macro.body) < MAX_NAME_TOKENS and name not in known.SYMBOLS
+            }
 
     def _begin(self, name: str, token: Token) -> None:
         title = self.stream.option() if self.stream.peek() == "[" else None
         bare = name.removesuffix("*")
-        if name in known.TABULARS or name == "array":
-            for _ in range(known.TABULARS.get(name, 1)):
-                self.stream.group()
+        for _ in range(known.TABULARS.get(name) or known.LAYOUTS.get(bare, 0)):
+            self.stream.option()
+            self.stream.argument()
         if name in known.TABULARS:
             if not self.tabulars:
                 self._flush()
-                self.rows = [[]]
+                self.grid = Grid()
             self.tabulars += 1
         elif bare not in known.EQUATIONS and not self.tabulars:
             self._flush("quote" if bare in ("quote", "quotation") else "prose")
             if bare in known.FORMAL:
                 self.stream.push([token.saying(f"{bare.title()} "), *(title or []), token.saying(": ")])
-            elif "table" in bare:
-                self.float_start = len(self.document.blocks)
+            elif "table" in bare and bare != "threeparttable":
+                self.float_starts.append(len(self.document.blocks))
+            elif bare == "abstract":
+                self._write("Abstract", token)
+                self.kind = "heading"
+                self._flush()
+            elif bare == "document" and self.front_matter is not None:
+                kept = set(map(id, self.front_matter))
+                self.document.blocks = [block for block in self.document.blocks if id(block.text) in kept]
+                self.front_matter = None
 
     def _end(self, name: str, token: Token) -> None:
         if name in known.TABULARS and self.tabulars > 1:
@@ -201,16 +273,17 @@ class _Reader:
             self._close_table()
         elif name.removesuffix("*") not in known.EQUATIONS and not self.tabulars:
             self._flush()
-            if "table" in name:
-                _attach_caption(self.document.blocks[self.float_start :])
-                self.float_start = len(self.document.blocks)
+            if "table" in name and name != "threeparttable" and self.float_starts:
+                _attach_captions(self.document.blocks[self.float_starts.pop() :])
+            while name == "document" and token.source is self.document.sources[0] and self.stream:
+                self.stream.take()
 
     def _line_break(self, token: Token) -> None:
         if self.stream.peek() == "[":
             self.stream.option()
-        if self.tabulars == 1:
+        if self.tabulars == 1 and not self.interrupted:
             self._close_cell()
-            self.rows.append([])
+            self.grid.rows.append([])
         else:
             self._write(" " if self.tabulars else "\n", token)
 
@@ -219,18 +292,21 @@ class _Reader:
         self.stream.push([t.saying(" ") if t.text == "\\\\" else t for t in self.stream.argument()])
 
     def _close_cell(self) -> None:
-        self.rows[-1] += [self.text] * self.span
-        self.text, self.span = Text(self.text.source), 1
+        self.grid.add(self.text)
+        self.text = Text(self.text.source)
 
     def _close_table(self) -> None:
         if self.tabulars:
             self._close_cell()
-            self.document.add_table(self.rows, Text(self.text.source))
+            self.document.add_table(self.grid.filled(), Text(self.text.source), self.grid.rules)
             self.tabulars = 0
 
     def _input(self, token: Token) -> None:
         group = self.stream.group()
-        name = spelled([self.stream.take()] if group is None and self.stream else group or [])
+        written = [self.stream.take()] if group is None and self.stream else group or []
+        name = "".join(
+            spelled(m.body) if (m := self.defined.macros.get(t.text)) else t.text for t in written
+        ).strip()
         call = token._replace(end=max(token.end, self.stream.end))
         path = self._find(name, token.source)
         if path is None:
@@ -246,15 +322,19 @@ class _Reader:
         main = Path(self.document.sources[0].path)
         folders = (main.parent, Path(parent.path).parent, main.parent / "..") if self.seen else ()
         paths = (os.path.normpath(folder / file) for folder in folders for file in (f"{name}.tex", name))
-        return next((Path(path) for path in paths if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
+        within = self.document.sources[0].within
+        allowed = (Path(path) for path in paths if within is None or Path(path).is_relative_to(within))
+        return next((path for path in allowed if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
 
 
 def _has_prose(source: Source) -> bool:
     return len(source.text.split()) > 2 or "\\input" in source.text
 
 
-def _attach_caption(blocks: list[Block]) -> None:
-    caption = next((block.text for block in blocks if block.kind == "caption"), None)
-    for block in blocks:
-        if caption and block.kind == "table":
-            block.text = caption
+def _attach_captions(blocks: list[Block]) -> None:
+    """In one float, as many captions as tables pair off in order. Otherwise the last free one serves all."""
+    used = [block.text for block in blocks if block.kind == "table"]
+    captions = [block.text for block in blocks if block.kind == "caption" and block.text not in used]
+    tables = [block for block in blocks if block.kind == "table" and not block.text.string]
+    for index, table in enumerate(tables if captions else ()):
+        table.text = captions[index if len(captions) == len(tables) else -1]

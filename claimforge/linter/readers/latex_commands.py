@@ -1,5 +1,7 @@
 """What LaTeX's own commands, and those of common packages, leave on the page."""
 
+import unicodedata
+
 from claimforge.linter.document import CITATION
 
 
@@ -7,65 +9,96 @@ def _all(names: str, arguments: int, body: str) -> dict[str, tuple[int, str]]:
     return {f"\\{name}": (arguments, body) for name in names.split()}
 
 
-SYMBOLS = {
-    f"\\{name}": symbol
-    for symbol, names in {
-        "ε": "epsilon varepsilon eps textepsilon",
-        "ℓ": "ell",
-        "∞": "infty",
-        "α": "alpha",
-        "δ": "delta",
-        "η": "eta",
-        "σ": "sigma",
-        "±": "pm textpm",
-        "×": "times texttimes",
-        "≤": "le leq leqslant",
-        "≥": "ge geq geqslant",
-        "≈": "approx sim simeq textasciitilde",
-        "∈": "in",
-        "→": "to rightarrow Rightarrow implies",
-        "‖": "| lVert rVert Vert",
-        "…": "dots ldots cdots textellipsis",
-        "✓": "checkmark cmark",
-        "%": "% percent",
-        "&": "&",
-        "_": "_ textunderscore",
-        "#": "#",
-        "$": "$",
-        "{": "{ textbraceleft",
-        "}": "} textbraceright",
-        "<": "textless",
-        "^": "textasciicircum",
-        "-": "textminus",
-        ">": "textgreater",
-        "—": "textemdash",
-        "–": "textendash",
-        "e.g.": "eg",
-        "i.e.": "ie",
-        " et al.": "etal",
-        " ": ", ; : quad qquad space newline linebreak hfill and",
-        "": "! - / ( ) [ ] ' ` \" ^ ~ @ xspace centering noindent indent maketitle left right big Big bigl bigr "
-        "small footnotesize scriptsize tiny large Large LARGE huge Huge normalsize bf it em tt sc rm sf "
-        "bfseries itshape ttfamily scshape normalfont selectfont boldmath displaystyle protect relax "
-        "toprule midrule bottomrule hline addlinespace endhead endfirsthead endfoot endlastfoot newpage "
-        "clearpage smallskip medskip bigskip vfill appendix tableofcontents raggedright arraybackslash "
-        "ifmmode else fi makeatletter makeatother dagger allowbreak nobreak textbackslash",
-    }.items()
-    for name in names.split()
-} | {"\\ ": " ", "\\\n": " ", "\\\r": " "}
+LETTERS = "alpha beta gamma delta zeta eta theta kappa lambda mu nu xi pi rho sigma tau phi chi psi omega"
+GREEK = {
+    f"\\{spelling}": unicodedata.lookup(f"GREEK {case} LETTER {name.replace('lambda', 'lamda')}")
+    for name in LETTERS.split()
+    for case, spelling in (("SMALL", name), ("SMALL", f"var{name}"), ("CAPITAL", name.title()))
+}
+SYMBOLS = (
+    GREEK
+    | {
+        f"\\{name}": symbol
+        for symbol, names in {
+            "ε": "epsilon varepsilon eps textepsilon",
+            "ℓ": "ell",
+            "∞": "infty",
+            "·": "cdot bullet textbullet",
+            "∑": "sum",
+            "∇": "nabla",
+            "∂": "partial",
+            "∀": "forall",
+            "≠": "ne neq",
+            "↑": "uparrow",
+            "↓": "downarrow",
+            "*": "ast star",
+            "†": "dagger dag ddagger ddag textdagger",
+            "°": "circ degree textdegree",
+            "|": "mid vert lvert rvert textbar",
+            "✗": "xmark",
+            "cf.": "cf",
+            "etc.": "etc",
+            "vs.": "vs",
+            "w.r.t.": "wrt",
+            "±": "pm textpm",
+            "×": "times texttimes",
+            "≤": "le leq leqslant",
+            "≥": "ge geq geqslant",
+            "≈": "approx sim simeq textasciitilde",
+            "∈": "in",
+            "→": "to rightarrow Rightarrow implies mapsto longrightarrow Longrightarrow",
+            "‖": "| lVert rVert Vert",
+            "…": "dots ldots cdots textellipsis",
+            "✓": "checkmark cmark",
+            "%": "% percent",
+            "&": "&",
+            "_": "_ textunderscore",
+            "#": "#",
+            "$": "$",
+            "{": "{ textbraceleft",
+            "}": "} textbraceright",
+            "<": "textless",
+            "^": "textasciicircum",
+            "-": "textminus",
+            ">": "textgreater",
+            "—": "textemdash",
+            "–": "textendash",
+            "e.g.": "eg",
+            "i.e.": "ie",
+            " et al.": "etal",
+            " ": ", ; : quad qquad space newline linebreak hfill and",
+            "": "! - / ( ) [ ] ' ` \" ^ ~ @ xspace centering noindent indent maketitle left right big Big bigl bigr "
+            "Bigl Bigr bigg Bigg small footnotesize scriptsize tiny large Large LARGE huge Huge normalsize it em tt "
+            "sc rm sf itshape ttfamily scshape sffamily rmfamily normalfont selectfont displaystyle textstyle protect "
+            "relax endhead endfirsthead endfoot endlastfoot newpage pagebreak clearpage cleardoublepage smallskip "
+            "medskip bigskip vfill hfil appendix tableofcontents listoffigures listoftables printbibliography "
+            "printglossary printglossaries printindex frontmatter mainmatter backmatter raggedright raggedleft "
+            "arraybackslash else fi makeatletter makeatother allowbreak nobreak textbackslash phantomsection "
+            "begingroup endgroup null strut limits nolimits notag nonumber global long FloatBarrier ContinuedFloat "
+            "texttrademark textregistered singlespacing onehalfspacing doublespacing sloppy balance onecolumn "
+            "mathcal mathbb mathrm mathit mathsf twocolumn unskip ignorespaces leavevmode footnotemark qed "
+            "IEEEpeerreviewmaketitle",
+        }.items()
+        for name in names.split()
+    }
+    | {"\\ ": " ", "\\\n": " ", "\\\r": " "}
+)
 
 # Written as macros: the number of arguments, and what stands for them. Options in brackets are dropped.
 MACROS = {
     **_all(
-        "label vspace hspace includegraphics usepackage RequirePackage documentclass bibliography "
-        "bibliographystyle addbibresource color cellcolor rowcolor cline index hypersetup graphicspath "
+        "label vspace hspace includegraphics RequirePackage bibliography "
+        "bibliographystyle addbibresource color cellcolor rowcolor index hypersetup graphicspath "
         "pagestyle thispagestyle author date affiliation email keywords phantom hphantom vphantom sout st "
-        "deleted todo captionsetup lstset geometry sisetup lstinputlisting nocite setmainfont",
+        "deleted todo captionsetup lstset geometry sisetup lstinputlisting nocite setmainfont address affil institute "
+        "thanks orcid fancyhead fancyfoot fancyhf lhead rhead chead pagenumbering linespread setstretch setlist "
+        "tikzset pgfplotsset arrayrulecolor columncolor noalign tnote newlength newcounter stepcounter "
+        "refstepcounter includepdf includesvg icmlauthor icmlkeywords authorrunning titlerunning",
         1,
         "",
     ),
-    **_all("setlength addtolength setcounter newtheorem rule fontsize DeclareMathOperator", 2, ""),
-    **_all("definecolor newenvironment renewenvironment addcontentsline specialrule", 3, ""),
+    **_all("setlength addtolength setcounter newtheorem rule fontsize markboth newcolumntype", 2, ""),
+    **_all("definecolor newenvironment renewenvironment addcontentsline rowcolors", 3, ""),
     **_all(
         "cite citep citet citealp citealt citeauthor citeyear Citet Citep parencite textcite Textcite "
         "autocite footcite newcite",
@@ -73,30 +106,61 @@ MACROS = {
         CITATION,
     ),
     **_all("ref eqref pageref", 1, "§"),
-    **_all("cref Cref autoref", 1, "Section §"),
     **_all("frac tfrac dfrac nicefrac sfrac", 2, "#1/#2"),
     **_all("SI qty", 2, "#1 #2"),
     **_all("textcolor colorbox scalebox rotatebox raisebox parbox adjustbox", 2, "#2"),
     **_all("texorpdfstring replaced", 2, "#1"),
-    **_all("resizebox multirow", 3, "#3"),
+    **_all("resizebox fcolorbox", 3, "#3"),
+    **_all("IEEEPARstart lettrine", 2, "#1#2"),
+    **_all("makebox framebox hyperref subfloat subfigure num", 1, "#1"),
     **_all("enquote say textquote", 1, "“#1”"),
     **_all("texttt lstinline code", 1, "`#1`"),
     **_all("mintinline", 2, "`#2`"),
 }
 
 DEFINITIONS = {
-    "\\newcommand",
-    "\\renewcommand",
-    "\\providecommand",
-    "\\DeclareRobustCommand",
-    "\\def",
-    "\\gdef",
+    *_all("newcommand renewcommand providecommand DeclareRobustCommand def gdef edef xdef", 0, ""),
+    *_all("NewDocumentCommand RenewDocumentCommand DeclareDocumentCommand DeclareMathOperator", 0, ""),
 }
-HEADINGS = {"\\title", "\\part", "\\chapter", "\\section", "\\subsection", "\\subsubsection", "\\paragraph"}
+ACRONYM_USES = {
+    *_all("gls glspl acrshort acrshortpl acrlong acrlongpl acrfull acrfullpl ac acp acs acl acf", 0, "")
+}
+BOLD = {*_all("textbf mathbf bf bfseries boldmath boldsymbol bm pmb", 0, "")}
+# The lines of a table, and how many arguments each takes.
+RULES = {
+    **dict.fromkeys(_all("toprule midrule bottomrule hline hdashline addlinespace", 0, ""), 0),
+    **dict.fromkeys(_all("cline cmidrule cdashline hhline Xhline", 0, ""), 1),
+    "\\specialrule": 3,
+}
+# Lengths, and commands that a length follows.
+LENGTHS = {
+    *_all("textwidth linewidth columnwidth textheight hsize baselineskip tabcolsep parindent parskip", 0, ""),
+    *_all("itemsep vskip hskip kern looseness arraycolsep fboxsep", 0, ""),
+}
+REFERENCES = {"fig": "Figure", "tab": "Table", "eq": "Equation", "alg": "Algorithm", "thm": "Theorem"}
+HEADINGS = {
+    "\\title",
+    "\\part",
+    "\\chapter",
+    "\\section",
+    "\\subsection",
+    "\\subsubsection",
+    "\\paragraph",
+    "\\icmltitle",
+}
 INPUTS = {"\\input", "\\include", "\\subfile"}
 
 # Tabular environments, and how many arguments come before the cells.
-TABULARS = {"tabular": 1, "longtable": 1, "tblr": 1, "tabular*": 2, "tabularx": 2, "tabulary": 2}
+TABULARS = {
+    **dict.fromkeys(("tabular", "longtable", "tblr", "tabu", "NiceTabular", "supertabular"), 1),
+    **dict.fromkeys(("tabular*", "tabularx", "tabulary", "xltabular"), 2),
+}
+# Other environments whose arguments set a layout.
+LAYOUTS = {
+    **dict.fromkeys(("array", "minipage", "subfigure", "subtable", "adjustbox", "multicols", "spacing"), 1),
+    **dict.fromkeys(("column", "alignat", "otherlanguage", "turn"), 1),
+    **dict.fromkeys(("wrapfigure", "wraptable", "adjustwidth", "list"), 2),
+}
 # Environments whose statements are formal, and the word that opens them on the page.
 FORMAL = {"theorem", "thm", "lemma", "proposition", "prop", "corollary", "proof", "definition", "defn"}
 EQUATIONS = {"equation", "align", "gather", "multline", "eqnarray", "aligned", "cases", "split", "array"}

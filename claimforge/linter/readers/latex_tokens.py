@@ -7,7 +7,8 @@ from claimforge.errors import InputError
 from claimforge.linter.document import Source, Span
 
 VERBATIM = (
-    r"(?:[vV]erbatim|lstlisting|minted|alltt|comment|filecontents|tikzpicture|algorithmic|thebibliography)\*?"
+    r"(?:[vV]erbatim|lstlisting|minted|alltt|comment|filecontents|tikzpicture|algorithmic|thebibliography"
+    r"|CCSXML|quantikz|pgfpicture|IEEEbiography)\*?"
 )
 TOKEN = re.compile(
     rf"""(?P<text>[^\\{{}}$%&~\[\]\#^_\r\n]+)

@@ -13,6 +13,8 @@ from claimforge.linter.readers.markdown_inline import References, plain_pieces
 
 MAX_NESTING = 100
 BLOCKS = MarkdownIt("commonmark", {"maxNesting": MAX_NESTING}).enable("table").disable("inline")
+BOLD = re.compile(r"\*\*[^*\s]|__[^_\s]|<b>|<strong>|\\(?:text|math)bf")
+FRONT_MATTER = re.compile(r"(?ms)---[ \t]*\r?\n(.*?)^---[ \t]*\r?$")
 FENCE_END = re.compile(r"(?:```|~~~)\s*\Z")
 
 
@@ -31,12 +33,22 @@ class _Reader:
         self.cursor = 0
 
     def read(self) -> Document:
-        for token in BLOCKS.parse(self.source.text, self.references):
+        for token in BLOCKS.parse(self._without_front_matter(), self.references):
             if token.level >= MAX_NESTING - 1:
                 raise InputError(f"{self.source.path}: lists or quotes are nested about {MAX_NESTING} deep")
             self._take(token)
         self.html.finish()
         return self.document
+
+    def _without_front_matter(self) -> str:
+        """Its lines are left empty, so that the others keep their numbers."""
+        text = self.source.text
+        if found := FRONT_MATTER.match(text):
+            from claimforge.linter.readers.front_matter import add_front_matter  # slow to import
+
+            if add_front_matter(self.document, *found.span(1)):
+                return re.sub(r"[^\r\n]", "", found[0]) + text[found.end() :]
+        return text
 
     def _take(self, token: Token) -> None:
         if token.nesting > 0:
@@ -85,6 +97,7 @@ class _Reader:
 
     def _inline(self, token: Token, content: str) -> Text:
         text = Text(self.source)
+        text.bold = bool(BOLD.search(content))
         offsets, origins = self._place_lines(content, self._lines(token))
 
         def origin(index: int) -> int:

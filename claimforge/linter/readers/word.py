@@ -86,6 +86,7 @@ class _Reader:
         for paragraph in paragraphs:
             runs = _within(paragraph, "t", *SPACING)
             string = "".join(SPACING.get(_name(run)) or run.text or "" for run in runs) + "\n"
+            text.bold |= any(not {"0", "false"} & {*bold.attrib.values()} for bold in _within(paragraph, "b"))
             start = self.source.starts[-1]
             text.add(string, start, start + len(string))
             self.paragraphs.append(string)

@@ -1,45 +1,60 @@
 """The rules. Each carries its own page."""
 
+from claimforge.linter.draft import Draft
 from claimforge.linter.rules import (
-    absence_as_proof,
+    against_evidence,
     art_autoattack,
-    bare_robustness,
+    bold,
+    comparisons,
     degenerate_metric,
     evidence,
-    guarantee,
     housekeeping,
     inconsistent,
-    masking_verdict,
     missing_scope,
-    universal,
-    unscoped_comparison,
+    repeated,
+    setup,
+    verdicts,
 )
-from claimforge.linter.rules.rule import Rule
+from claimforge.linter.rules.rule import Flag, Note, Rule
 
-# One sentence gets one verdict: that of the most specific rule, which comes first here.
-VERDICTS = (
-    masking_verdict.RULE,
-    guarantee.RULE,
-    absence_as_proof.RULE,
-    universal.RULE,
-    unscoped_comparison.RULE,
-    bare_robustness.RULE,
+_MODULES = (
+    art_autoattack,
+    bold,
+    comparisons,
+    degenerate_metric,
+    evidence,
+    housekeeping,
+    inconsistent,
+    missing_scope,
+    repeated,
+    verdicts,
 )
 RULES = sorted(
-    (
-        *VERDICTS,
-        missing_scope.MISSING,
-        missing_scope.PARTIAL,
-        degenerate_metric.RULE,
-        art_autoattack.RULE,
-        inconsistent.RULE,
-        *evidence.RULES,
-        housekeeping.BAD_SUPPRESSION,
-        housekeeping.UNUSED_SUPPRESSION,
-        housekeeping.UNREAD,
-    ),
+    {value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule)},
     key=lambda rule: rule.code,
 )
+VERDICTS = [rule for rule, _ in verdicts.BY_KIND.values()]
+OF_SENTENCES = {*VERDICTS, comparisons.RANKING, evidence.NOT_SIGNIFICANT}  # the others are about one number
+
+
+def check(draft: Draft) -> list[Flag | Note]:
+    """The evidence comes first: a result that it settles is not compared with the draft's other results."""
+    found = list(against_evidence.check(draft))
+    settled = {each.span for each in found if isinstance(each, Flag) or each.status != "unchecked"}
+    found += repeated.check(draft, settled)
+    for module in (
+        setup,
+        comparisons,
+        bold,
+        inconsistent,
+        verdicts,
+        missing_scope,
+        degenerate_metric,
+        art_autoattack,
+        housekeeping,
+    ):
+        found += module.check(draft)
+    return found
 
 
 def find(code_or_name: str) -> Rule | None:

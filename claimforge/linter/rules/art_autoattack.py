@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
+from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
-from claimforge.linter.language.reading import Reading
 from claimforge.linter.rules.rule import Flag, Rule
 
 ART = Lazy(r"\bART\b|(?i:adversarial[- ]robustness[- ]toolbox)|\bart\.attacks")
@@ -12,21 +12,25 @@ DISTINGUISHED = Lazy(
     r"(?i)deepfool|fra31|\bdiffer|not the (?:same|standard|original|reference|official)|\bunlike|not comparable"
     r"|(?:official|original|reference) (?:implementation|package|code)|\bno FAB|without FAB"
 )
+STANDARD = Lazy(r"(?i)standard|official|robustbench|leaderboard|\[cite\]|croce|comparable")
 
 
-def check(reading: Reading) -> Iterator[Flag]:
-    imported = any(IMPORTED.all(block.text.string) for block in reading.document.blocks)
-    for statement in reading.on_topic:
-        for start, end in statement.find("autoattack")[:1]:
-            from_art = imported or ART.compiled.search(statement.string)
-            if from_art and not any(DISTINGUISHED.compiled.search(near.string) for near in statement.nearby):
-                standard = statement.has("standard|official|robustbench|leaderboard|[cite]|croce|comparable")
+def check(draft: Draft) -> Iterator[Flag]:
+    imported = any(IMPORTED.all(block.text.string) for block in draft.document.blocks)
+    for statement in draft.statements:
+        sentence = statement.sentence
+        for term in (term for term in statement.terms if term.value == "autoattack"):
+            if (imported or ART.search(sentence.string)) and not any(
+                DISTINGUISHED.search(s.string) for s in sentence.nearby
+            ):
                 message = "ART's AutoAttack is not the standard ensemble of that name"
+                span = sentence.span(term.start, term.end)
                 yield Flag(
-                    statement.word_span(start, end),
+                    RULE,
+                    span,
                     message,
-                    "error" if standard else "warning",
-                    statement=statement,
+                    "error" if STANDARD.search(sentence.string) else "warning",
+                    sentence=sentence,
                 )
                 return
 
@@ -41,5 +45,4 @@ RULE = Rule(
     help="List the attacks that ran, or run the reference implementation.",
     bad="We evaluate with the standard AutoAttack, as implemented in ART.",
     good="We evaluate with ART's AutoAttack (APGD-CE, APGD-DLR, DeepFool and Square), which differs from the standard.",
-    check=check,
 )

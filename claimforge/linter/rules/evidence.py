@@ -1,4 +1,4 @@
-"""The rules that need `--evidence`. `matching` raises them. Their examples assume a bundle with 143 of 200."""
+"""The pages of the rules that need `--evidence`. Their examples assume a bundle with 143 of 200."""
 
 from claimforge.linter.rules.rule import Rule
 
@@ -8,12 +8,15 @@ USE_THE_CLAIM = "Use the sentence that the evidence supports."
 MISMATCH = Rule(
     code="CL401",
     name="evidence-mismatch",
-    summary="A result disagrees with its bundle.",
+    summary="A result or the set-up disagrees with the evidence.",
     why="""The number is compared at the precision written, and so are the attack, effort, bound, norm, sample and
-    input range, each taken from the nearest place that states it. 8/255 and 0.031 are the same bound.""",
+    input range, each taken from the nearest place that states it. 8/255 and 0.031 are the same bound. One attack's
+    figure given as the worst case is a mismatch. So is a set-up whose data set, sample, steps, step size, restarts or
+    attacks are not those that ran.""",
     help=USE_THE_CLAIM,
     bad="At L∞ ε = 16/255, 143 of 200 test inputs (71.5%) stayed correct.",
     good=TRUE,
+    status="contradicted",
 )
 WITHHELD = Rule(
     code="CL402",
@@ -23,6 +26,7 @@ WITHHELD = Rule(
     help="Fix the bundle's findings and audit again.",
     bad=TRUE,
     good="The audit withheld its claim, because the labels do not match the model's classes.",
+    status="unsupported",
 )
 OVERTURNED = Rule(
     code="CL403",
@@ -32,6 +36,7 @@ OVERTURNED = Rule(
     help=USE_THE_CLAIM,
     bad="Under PGD at L∞ ε = 8/255, robust accuracy is 84.0%.",
     good="The 84.0% that PGD first gave was overturned. " + TRUE,
+    status="contradicted",
 )
 UNSUPPORTED = Rule(
     code="CL404",
@@ -41,15 +46,17 @@ UNSUPPORTED = Rule(
     help="Audit that run and add its bundle with --evidence, or say whose number it is.",
     bad="Our model keeps 38% of 1,000 images correct under AutoAttack at L2 ε = 0.5.",
     good="Lee et al. (2024) report 38% of 1,000 images correct under AutoAttack at L2 ε = 0.5.",
+    status="unsupported",
 )
 WEAKER = Rule(
     code="CL405",
     name="weaker-attack",
     summary="The figure is true of one attack, but all attacks together left fewer inputs correct. A warning.",
-    why="Readers take a result as the worst case that its authors know of.",
+    why="Readers take a result as the worst case that its authors know of. It passes when the draft gives that too.",
     help="Give the pooled figure, or both.",
     bad="Under PGD at L∞ ε = 8/255, accuracy is 72.5%.",
     good=TRUE,
+    status="supported",
 )
 TARGETED = Rule(
     code="CL406",
@@ -60,5 +67,17 @@ TARGETED = Rule(
     help="Name the targeted goal, and do not call the number robust accuracy.",
     bad="Robust accuracy at L∞ ε = 8/255 is 71.5%.",
     good="At L∞ ε = 8/255, 143 of 200 test inputs were never driven to their target class.",
+    status="contradicted",
 )
-RULES = (MISMATCH, WITHHELD, OVERTURNED, UNSUPPORTED, WEAKER, TARGETED)
+NOT_SIGNIFICANT = Rule(
+    code="CL407",
+    name="not-significant",
+    summary="A difference is called significant, but a paired test on the evidence's rows finds none.",
+    why="""Both models were audited on the same inputs, so the test is McNemar's: exact, two-sided, at the 5% level,
+    on the rows where only one of them stayed correct.""",
+    help='Drop "significantly", or audit more inputs.',
+    bad="At L∞ ε = 8/255, MixAT is significantly more robust than PGD-AT.",
+    good="At L∞ ε = 8/255, MixAT keeps 143 of 200 test inputs correct and PGD-AT 139.",
+    status="contradicted",
+)
+RULES = (MISMATCH, WITHHELD, OVERTURNED, UNSUPPORTED, WEAKER, TARGETED, NOT_SIGNIFICANT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from claimforge.linter.language.reading import Reading
+from claimforge.linter.draft import Draft
 from claimforge.linter.rules.rule import Flag, Rule
 
 SUPPRESSED = (
@@ -10,8 +10,11 @@ SUPPRESSED = (
 )
 
 
-def check_unread(reading: Reading) -> Iterator[Flag]:
-    return (Flag(span, reason, "warning") for span, reason in reading.document.unread)
+def check(draft: Draft) -> Iterator[Flag]:
+    yield from (Flag(UNREAD, span, reason, "warning") for span, reason in draft.document.unread)
+    if draft.unread:
+        message = f"only stock phrases were read, so most claims would be missed: {draft.reader.missing}"
+        yield Flag(NO_MODEL, draft.unread[0].span(), message, "warning")
 
 
 BAD_SUPPRESSION = Rule(
@@ -29,7 +32,7 @@ UNUSED_SUPPRESSION = Rule(
     summary="A suppression comment suppresses nothing. A warning.",
     why="Left in place, it would hide the next claim that is written there.",
     help="Remove the comment.",
-    bad="<!-- claimforge: ignore CL101 -- the client's wording -->\nThe model has ten layers.",
+    bad="<!-- claimforge: ignore CL301 -- another denominator -->\nThe model has ten layers.",
     good="The model has ten layers.",
 )
 UNREAD = Rule(
@@ -41,5 +44,14 @@ UNREAD = Rule(
     help="Generate the missing file, or close the block.",
     bad="<!-- a comment that never ends\n\nThe model has ten layers.",
     good="<!-- a comment that ends -->\n\nThe model has ten layers.",
-    check=check_unread,
+)
+NO_MODEL = Rule(
+    code="CL904",
+    name="no-model",
+    summary="The model that reads sentences is not at hand, so only stock phrases were read. A warning.",
+    why="""Phrases such as "is robust" and "is immune to" are a small part of what authors write. Numbers are checked
+    as usual. `--strict` makes this an error only if `--reader model` asked for the model.""",
+    help="Run once with a connection, name the model's folder with --reader, or share answers with --cache.",
+    bad="HF_HUB_OFFLINE=1 claimforge lint paper.tex",
+    good="claimforge lint paper.tex --reader models/e5-small-v2",
 )

@@ -1,112 +1,149 @@
+"""Numbers that cannot all be true of one model."""
+
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from claimforge.claims.wording import eps_text
-from claimforge.linter.language.draft import Paragraph, Statement
-from claimforge.linter.language.numbers import parse
-from claimforge.linter.language.patterns import Patterns
-from claimforge.linter.language.reading import Reading
-from claimforge.linter.language.results import Result
-from claimforge.linter.language.tables import read_label
-from claimforge.linter.rules import contradictions
-from claimforge.linter.rules.contradictions import only_value
+from claimforge.linter.diagnostic import Severity
+from claimforge.linter.draft import Draft
+from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.language.numbers import VALUE, parse
+from claimforge.linter.results.prose import Statement
+from claimforge.linter.results.result import Facet, Result
 from claimforge.linter.rules.rule import Flag, Rule
 
-ANOTHER_MODEL = Patterns("BASELINE !accuracy", "the ~1 one|other|second|latter|variant")
-FOUND_NOTHING = Patterns(
-    "found|find|finds nothing|none|no", "no|zero ~1 successes|counterexamples|successful", "SEARCH_FAILED"
+NOISE = 1.0  # points by which separate runs may wobble
+ROUNDING = 1.05  # of a bound
+ADAPTIVE_STEP = {"apgd", "autoattack", "fgsm", "cw"}
+NOTICED = Lazy(
+    r"(?i)leak|masking|impossible|suspicious|\bbug\b|surprising|exceed|higher than|conditional|of the correct"
 )
-SOME_FOUND = Patterns("# ~4 were|was|got ~1 SUCCESS|ERROR")
-MOVED = Patterns(
-    "differ|differs|differed|moved|changed|deviate|deviates ~9 #",
-    "measured|observed|largest|mean|average|actual ~3 DISTORTION ~12 is|was|were|of|reached|reaches|: #",
-    "produced|returned|generated|gave ~1 perturbations|examples|distortion ~6 of|to|reaching #",
+MOVED = Lazy(
+    r"(?i)\b(?:(?:measured|observed|largest|actual)(?: \S+){0,2} (?:distance|distortion|perturbation)[^.%]{0,40}?"
+    rf"\b(?:is|was|of|reached)|(?:differ(?:s|ed)?|moved)[^.%]{{0,40}}? by(?: up to)?) (?P<value>{VALUE})(?! ?%)"
 )
-ADAPTIVE_STEP = {"apgd", "autoattack", "cw", "deepfool", "fab", "square", "hopskipjump", "boundary"}
-SLACK = 1.05  # a rounded bound may be this much below the real one
 
 
-def _is_noticed(statement: Statement) -> bool:
+def check(draft: Draft) -> Iterator[Flag]:
+    results = [
+        r for r in draft.results if not (r.doubt or r.free or _is_noticed(r)) and len(r.get("model")) < 2
+    ]
+    for group in _grouped(results, "attack", "steps", "bound", "norm"):
+        yield from _above_clean(group)
+    for group in _grouped(results, "bound"):
+        yield from _rising_with_bound(group)
+    for group in _grouped(results, "metric"):
+        yield from _more_than_everything(group)
+    for statement in draft.statements:
+        if statement.is_own and not NOTICED.search(statement.string):
+            yield from _miscounted(statement)
+            yield from _beyond_bound(statement)
+
+
+def _is_noticed(result: Result) -> bool:
     """Whether the authors point the contradiction out themselves."""
-    return any(near.has("NOTICED|DISOWNED|MASKING") for near in statement.nearby)
+    return bool(result.sentence and NOTICED.search(result.sentence.string))
 
 
-def _step_above_bound(statement: Statement) -> Iterator[Flag]:
-    for step in (mention for mention in statement.scope if mention.part == "step size"):
-        around = [mention for near in statement.nearby for mention in near.scope]
-        bound = only_value(statement.scope, "bound") or only_value(around, "bound")
-        attacks, size = (
-            {mention.name for mention in around if mention.part == "attack"},
-            step.numbers[0].value,
-        )
-        in_levels = bound and size >= 1 > bound  # "ε = 0.031, step 2" is a slip of notation, not of setting
-        if bound and size > bound * SLACK and not in_levels and attacks and not attacks & ADAPTIVE_STEP:
-            message = f"a fixed step is larger than the bound, ε = {eps_text(bound)}"
-            yield Flag(statement.span(step.start, step.end), message)
-
-
-def _distance_above_bound(statement: Statement) -> Iterator[Flag]:
-    for match in MOVED.search(statement):
-        at = statement.offsets[match.end - 1]
-        settings = {number.start for m in statement.scope if m.part != "bound" for number in m.numbers}
-        counts = statement.has("%|of|pixels|features|ACCURACY|SUCCESS", match.end, match.end + 1)
-        if at in settings or counts or statement.has("ACCURACY|SUCCESS|queries", match.start, match.end):
-            continue
-        others = [m for near in statement.nearby for m in near.scope if (near, m.start) != (statement, at)]
-        bound, moved = only_value(others, "bound"), parse(statement.string[at : at + 12].split(", ")[0])[0]
-        one_norm = len({mention.name for mention in others if mention.part == "norm"}) <= 1
-        is_distance = statement.has("pixel|pixels|feature|DISTORTION", match.start + 1, match.end + 4)
-        if bound and is_distance and one_norm and moved.value - moved.slack > bound * SLACK:
-            message = f"this distance is beyond the bound, ε = {eps_text(bound)}"
-            yield Flag(statement.span(at, at + moved.end), message)
-
-
-def _nothing_yet_some(statement: Statement) -> Iterator[Flag]:
-    if FOUND_NOTHING.occurs(statement) and not statement.has("CONTRAST|CONCESSION|other|remaining|rest|for"):
-        for match in SOME_FOUND.search(statement):
-            if statement.string[statement.offsets[match.start]] != "0":
-                message = "the search is said to have found nothing, and also to have found these"
-                yield Flag(statement.word_span(match.start, match.end), message)
-
-
-def _by_model(reading: Reading) -> Iterable[list[Result]]:
-    """Results that describe one model: those of a table's row, of a sentence, or of a short passage."""
+def _grouped(results: list[Result], *apart: Facet) -> Iterable[list[Result]]:
+    """Those of one table or sentence that have one setting, these facets apart."""
     groups: dict[object, list[Result]] = defaultdict(list)
-    for result in reading.results:
-        statement = result.statement
-        if statement is None:
-            groups[result.paragraph, result.row].append(result)
-        elif result.own and not _is_noticed(statement) and not statement.has("DENOMINATOR|conditional"):
-            groups[None if reading.is_fragment else statement].append(result)
+    for result in results:
+        groups[result.sentence or result.block, result.key(*apart)].append(result)
     return groups.values()
 
 
-def _is_labelled(result: Result) -> bool:
-    """Whether its own words say that it is clean or attacked. In a long sentence, a guess is not enough."""
-    return result.statement is None or read_label(result.label).has(
-        "ATTACKED|THREAT" if result.attacked else "CLEAN"
+def _gain(first: Result, second: Result) -> float:
+    """By how many points the model does better in the second, beyond rounding and deviation."""
+    spread = sum(result.slack + (result.cell.deviation if result.cell else 0) for result in (first, second))
+    return second.sign * (second.value - first.value) - spread
+
+
+def _flag(result: Result, message: str, gain: float = 100) -> Flag:
+    severity: Severity = "error" if gain > NOISE else "warning"
+    return Flag(RULE, result.place, message, severity, sentence=result.sentence, group=result.block)
+
+
+def _above_clean(results: list[Result]) -> Iterator[Flag]:
+    clean = [result for result in results if result.is_clean]
+    for result in results if len(clean) == 1 and clean[0].only("metric") in ("accuracy", "error") else ():
+        if result.is_attacked and (gain := _gain(clean[0], result)) > 0:
+            yield _flag(
+                result,
+                f"the model does better under attack ({result.written}) than without ({clean[0].written})",
+                gain,
+            )
+
+
+def _rising_with_bound(results: list[Result]) -> Iterator[Flag]:
+    curve = {
+        float(bound): r for r in results if r.is_attacked and r.only("attack") and (bound := r.only("bound"))
+    }
+    if len(curve) < len(results) or results[0].only("metric") not in (
+        "accuracy",
+        "error",
+        "success",
+        "certified",
+    ):
+        return  # two results at one bound differ in something that was not read
+    for (low, first), (high, second) in pairwise(sorted(curve.items())):
+        if _gain(first, second) > NOISE:
+            message = (
+                f"the model does better at ε = {eps_text(high)} ({second.written}) than at {eps_text(low)} "
+                f"({first.written})"
+            )
+            # One step can overshoot, so FGSM's accuracy does rise at large bounds.
+            yield _flag(second, message, 0 if second.only("attack") == "fgsm" else 100)
+
+
+def _more_than_everything(results: list[Result]) -> Iterator[Flag]:
+    """An attack's rate may be over the correct inputs only, but even then the two cannot pass 100%."""
+    both = sorted(str(result.only("metric")) for result in results) == ["accuracy", "success"]
+    if (
+        both
+        and results[0].sentence
+        and results[0].is_attacked
+        and sum(r.value - r.slack for r in results) > 100 + NOISE
+    ):
+        yield _flag(results[1], "accuracy under attack and the attack's success rate add up to over 100%")
+
+
+def _miscounted(statement: Statement) -> Iterator[Flag]:
+    for result in statement.results:
+        if result.value > 100 and result.only("metric") in ("accuracy", "success"):
+            yield _flag(result, "this share is more than the whole")
+    for first, second in pairwise(statement.results):
+        counted, share = (first, second) if first.figure.tally else (second, first)
+        between = statement.string[first.figure.percent.end : second.figure.percent.start]
+        restated = first.setting is second.setting or (
+            "rate of" in between[-12:] and first.key() == second.key()
+        )
+        if counted.figure.tally and not share.figure.tally and restated:
+            slack = max(2 * share.slack, 0.05) + 2 * bool(share.figure.hedge)
+            if all(abs(share.value - value) > slack for value in (counted.value, 100 - counted.value)):
+                yield _flag(share, f"{counted.written} is {counted.value:.1f}%, not {share.written}")
+
+
+def _beyond_bound(statement: Statement) -> Iterator[Flag]:
+    sentence, moved = statement.sentence, MOVED.search(statement.string)
+    scope = [m for m in statement.scope if not moved or not moved.start() <= m.start < moved.end()]
+    around = [*scope, *(statement.before.scope if statement.before else ())]
+    own, near = (
+        {m.numbers[0].value for m in each if m.part == "bound" and m.numbers} for each in (scope, around)
     )
-
-
-def check(reading: Reading) -> Iterator[Flag]:
-    first: dict[Paragraph, Flag] = {}
-    for group in _by_model(reading):
-        flags = [*contradictions.miscounted(group)]
-        if not any(result.statement and ANOTHER_MODEL.occurs(result.statement) for result in group):
-            flags += contradictions.above_clean([r for r in group if reading.is_fragment or _is_labelled(r)])
-            flags += contradictions.rising_with_bound(group)
-            flags += contradictions.more_than_everything(group)
-        for flag in sorted(flags, key=lambda flag: flag.severity):
-            first.setdefault(group[0].paragraph, flag)
-    yield from first.values()
-    for statement in reading.on_topic:
-        if statement.has("#"):
-            flags = [
-                *_step_above_bound(statement),
-                *_distance_above_bound(statement),
-                *_nothing_yet_some(statement),
-            ]
-            yield from flags[:1] if flags and not _is_noticed(statement) else ()
+    if len(bounds := own or near) != 1 or not (bound := min(bounds)):
+        return
+    attacks = {mention.name for mention in around if mention.part == "attack"}
+    for step in (m for m in scope if m.part == "step size" and attacks and not attacks & ADAPTIVE_STEP):
+        size = step.numbers[0].value
+        if size > bound * ROUNDING and not size >= 1 > bound:  # "ε = 0.031, step 2" is a slip of notation
+            message = f"a fixed step is larger than the bound, ε = {eps_text(bound)}"
+            yield Flag(RULE, sentence.span(step.start, step.end), message, sentence=sentence)
+    one_norm = len({mention.name for mention in around if mention.part == "norm"}) < 2
+    if moved and one_norm and parse(moved["value"])[0].value > bound * ROUNDING:
+        message = f"this distance is beyond the bound, ε = {eps_text(bound)}"
+        yield Flag(RULE, sentence.span(*moved.span("value")), message, sentence=sentence)
 
 
 RULE = Rule(
@@ -119,5 +156,5 @@ RULE = Rule(
     help="Check the numbers against the run that produced them.",
     bad="PGD-40 (L∞, ε = 0.03) flipped 45 of 500 test images in [0, 1], a success rate of 19%.",
     good="PGD-40 (L∞, ε = 0.03) flipped 45 of 500 test images in [0, 1], a success rate of 9%.",
-    check=check,
+    status="contradicted",
 )

@@ -1,28 +1,39 @@
 """What a rule is, and what it hands back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from inspect import cleandoc
 from typing import NamedTuple
 
-from claimforge.linter.diagnostic import Fix, Severity
+from claimforge.linter.diagnostic import Fix, Severity, Status
 from claimforge.linter.document import Span
-from claimforge.linter.language.draft import Statement
-from claimforge.linter.language.reading import Reading
+from claimforge.linter.sentences import Sentence
 
 
 class Flag(NamedTuple):
+    """A fault. Of the flags of one rule that share a `group`, only the first is shown."""
+
+    rule: "Rule"
     span: Span
     message: str
     severity: Severity = "error"
     suggestion: str | None = None
     fix: Fix | None = None
-    statement: Statement | None = None  # the sentence that it is about
+    sentence: Sentence | None = None
+    group: Hashable = None
+
+
+class Note(NamedTuple):
+    """How a claim or a number stands, when nothing is wrong with it."""
+
+    span: Span
+    status: Status
+    basis: str
 
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule carries its own page. One without a `check` is raised by the evidence or by the linter itself."""
+    """A rule carries its own page. `status` is what it makes of the claim that it flags."""
 
     code: str
     name: str
@@ -31,7 +42,7 @@ class Rule:
     help: str
     bad: str
     good: str
-    check: Callable[[Reading], Iterable[Flag]] | None = None
+    status: Status | None = None
 
     def page(self, level: int = 1) -> str:
         return (

@@ -1,0 +1,76 @@
+"""The labelled sentences. They are kept as positions, since their text belongs to their authors.
+
+lint_labels.jsonl has a line for each file, with `[start, end, label]` for each sentence, in the file read as
+`utf-8-sig` or in the text that the linter extracts from a PDF or Word file. A fourth item, "strike", marks in the
+test part what a reviewer would strike. `main` is the LaTeX file that inputs it. All labels are model-labelled,
+by ../shared/prose/labelling.md, and the labels given there are included.
+
+CHECKOUTS is a folder with each repository at `owner/name`, checked out at the commit given.
+`python benchmarks/lint_corpus.py` lists them.
+"""
+
+import gzip
+import json
+from functools import cache
+from pathlib import Path
+
+from claimforge.linter.document import Source
+from claimforge.linter.kinds.question import question
+from claimforge.linter.readers import read_file, read_source
+from claimforge.linter.sentences import read_sentences
+
+HERE = Path(__file__).parent
+PROSE = HERE.parents[1] / "shared" / "prose"
+
+
+def records(split=None):
+    lines = (HERE / "lint_labels.jsonl").read_text("utf-8").splitlines()
+    return [record for record in map(json.loads, lines) if split in (None, record["split"])]
+
+
+@cache
+def _shared_texts():
+    with gzip.open(PROSE / "abstracts.jsonl.gz", "rt", encoding="utf-8") as file:
+        texts = {("arxiv", each["arxiv"]): (each["abstract"], "text") for each in map(json.loads, file)}
+    passages = map(json.loads, (PROSE / "passages.jsonl").read_text("utf-8").splitlines())
+    return texts | {
+        ("passage", each["id"]): (each["text"], each["format"].replace("plain", "text")) for each in passages
+    }
+
+
+@cache
+def document(checkouts, repo, main):
+    if repo in ("arxiv", "passage"):
+        text, format = _shared_texts()[repo, main]
+        return read_source(Source(str(checkouts / repo / main), text), format)
+    return read_file(checkouts / repo / main)
+
+
+def overlaps(span, start, end):
+    return min(span.end, end) - max(span.start, start) > max(span.end - span.start, end - start) / 2
+
+
+def labelled(checkouts, record):
+    """Each sentence of a record, with its label and any mark."""
+    path = str(checkouts / record["repo"] / record["path"])
+    sentences = read_sentences(document(checkouts, record["repo"], record.get("main", record["path"])))
+    spans = [(sentence, span) for sentence in sentences if (span := sentence.span()).source.path == path]
+    for start, end, *label in record["sentences"]:
+        if sentence := next((sentence for sentence, span in spans if overlaps(span, start, end)), None):
+            yield sentence, label
+
+
+def examples(checkouts, split):
+    return [
+        (
+            question(sentence)._replace(**({"heading": "Abstract"} if record["repo"] == "arxiv" else {})),
+            label[0],
+        )
+        for record in records(split)
+        for sentence, label in labelled(checkouts, record)
+    ]
+
+
+if __name__ == "__main__":
+    for repo, commit in sorted({(each["repo"], each["commit"]) for each in records() if "commit" in each}):
+        print(repo, commit)

@@ -1,0 +1,214 @@
+"""Everything that the rules ask of a document, worked out once and only when asked."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+from claimforge.linter.document import Document
+from claimforge.linter.kinds import stock
+from claimforge.linter.kinds.question import Kind, is_candidate, question
+from claimforge.linter.kinds.reader import Reader
+from claimforge.linter.language import voice
+from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.language.scope import Mention, mentions
+from claimforge.linter.results.audits import Audit, from_macros
+from claimforge.linter.results.lookup import Lookup
+from claimforge.linter.results.prose import Statement
+from claimforge.linter.results.result import CLEAN, OWN, Facet, Result, Setting, Value
+from claimforge.linter.results.tables import Table
+from claimforge.linter.results.terms import Names, name_key, read_terms, setting_of
+from claimforge.linter.sentences import Sentence, read_sentences, split
+
+# A sentence with none of these has no number, setting or ranking to read.
+WORTH_READING = Lazy(
+    r"[\d∞]|[A-Z]\w*[A-Z]|[a-z] [A-Z]|\b(?:[Oo]urs?|set|norm|pixel|feature|served|restarts?|half|none|all"
+    r"|best|highest|lowest|than|tied?)\b|wrapp|process|outperform|beat|surpass"
+)
+PROPOSED = Lazy(
+    r"\b[Ww]e (?:propose|introduce|present)\b[^.,:]{0,40}?\b(?P<name>[A-Z][\w-]+)\)?(?=,| \(|:|\.$)"
+    r"|\b[Oo]ur (?:method|approach|model|defen[cs]e),? \(?(?P<apposed>[A-Z][\w-]+)"
+    r"|\b[Oo]ur (?P<called>[A-Z]\w*[A-Z][\w-]*)"
+)
+OWN_PAPER = Lazy(r"(?i)\b(?:our|the|this|\d{4}) paper\b|official (?:\w+ )?(?:implementation|code|repo)")
+FIXED_EFFORT = {"fgsm", "autoattack"}  # the name says how hard they try
+NEED_NO_NORM = {"attack", "bound", "norm", "wrapper", "effort"}  # what an attack on words or patches settles
+MAX_CODE_LINE = 300
+
+
+def plain(text: str) -> str:
+    """Only the letters and digits, for comparing text that has been through markup."""
+    text = text.lower().replace("ℓ", "l").replace("∞", "inf")
+    return "".join(re.findall(r"[^\W_]+|(?<=\d)[./](?=\d)|(?<=\[)-", text))
+
+
+class Draft:
+    def __init__(self, document: Document, audits: list[Audit], reader: Reader) -> None:
+        self.document, self.reader = document, reader
+        # A draft's own exported macros stand in for bundles that were not given, and never for one that was.
+        exported = from_macros(document.macros, "the exported macros") if audits else {}
+        self.audits = [*audits, *(audit for index, audit in exported.items() if index >= len(audits))]
+        self.sentences = read_sentences(document)
+        self.unread: list[Sentence] = []  # by any model, once `kinds` is known
+
+    @cached_property
+    def is_on_topic(self) -> bool:
+        cells = (cell.string for block in self.document.blocks for row in block.rows for cell in row)
+        return bool(self.audits) or voice.is_on_topic(self.sentences, " ".join(cells))
+
+    @cached_property
+    def has_paper(self) -> bool:
+        """Whether this is a README that leaves the details to its authors' paper."""
+        source = self.document.sources[0]
+        is_source = (
+            source.format == "latex" or source.path.endswith((".tex", ".typ")) or source.unit != "line"
+        )
+        return not is_source and any(OWN_PAPER.search(sentence.string) for sentence in self.sentences)
+
+    @cached_property
+    def vouched(self) -> dict[Sentence, Audit]:
+        """The sentences that a bundle says itself, in its claim, a finding or a summary."""
+        texts = {text: audit for audit in self.audits for text in audit.own_words}
+        said = {plain(string): audit for text, audit in texts.items() for _, string in split(text)}
+        return {
+            sentence: audit
+            for sentence in (self.sentences if said else ())
+            for words in (sentence.string, re.sub(r"^(?:\([A-Z]\)|[A-Za-z ]{1,20}:) ", "", sentence.string))
+            if (audit := said.get(plain(words)))
+        }
+
+    @cached_property
+    def kinds(self) -> dict[Sentence, Kind]:
+        """The sentences that make a claim."""
+        own = (s for s in self.sentences if is_candidate(s) and s not in self.vouched and voice.may_be_own(s))
+        asked = [s for s in own if not voice.DENIAL.search(s.string)] if self.is_on_topic else []
+        found: dict[Sentence, Kind] = {}
+        for sentence, kind in zip(asked, self.reader.kinds([question(each) for each in asked]), strict=True):
+            self.unread += [sentence] if kind is None else []
+            phrased = stock.asserted(sentence.words)
+            found[sentence] = phrased if kind is None or phrased in stock.RARE else kind
+        return {sentence: kind for sentence, kind in found.items() if kind != "none"}
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        found, heading, lead = [], "", ""
+        for block in self.document.blocks if self.is_on_topic else ():
+            if block.rows:
+                found.append(Table(block, [lead, *(string for _, string in split(lead))][-1], heading))
+            lead = block.text.string[-600:] if block.kind in ("prose", "item", "caption") else ""
+            heading = block.text.string if block.kind == "heading" else heading
+        return found
+
+    @cached_property
+    def names(self) -> Names:
+        cells = [result for table in self.tables for result in table.results]
+        named: list[tuple[Facet, str]] = [("model", name_key(audit.model)) for audit in self.audits]
+        for facet in ("model", "variant"):
+            named += [(facet, str(value)) for result in cells for value in result.get(facet)]
+        marked = Counter(key for table in self.tables for key in table.own)
+        proposed = [
+            name_key(found[found.lastindex or 0]) for s in self.sentences for found in PROPOSED.all(s.string)
+        ]
+        models = {name for facet, name in named if facet == "model"}
+        known = [name for name in proposed if name in models]
+        own = next(iter(marked)) if len(marked) == 1 else (known or proposed or [OWN])[0]
+        return Names([*named, ("model", own)], own, " ".join(table.caption for table in self.tables))
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        found: list[Statement] = []
+        for sentence in self.sentences if self.is_on_topic else ():
+            if WORTH_READING.search(sentence.string):
+                follows = (
+                    found
+                    and found[-1].sentence is sentence.previous
+                    and found[-1].sentence.block is sentence.block
+                )
+                found.append(Statement(sentence, self.names, found[-1] if follows else None))
+        return found
+
+    @property
+    def _parts(self) -> list[Statement | Table]:
+        return [*self.statements, *self.tables]
+
+    @cached_property
+    def scope(self) -> list[Mention]:
+        """Of the whole document. Code gives scope, though it makes no claim."""
+        code = (
+            b.text.string.replace("--", " ")
+            for b in self.document.blocks
+            if b.kind == "code" and self.is_on_topic
+        )
+        lines = {line[:MAX_CODE_LINE] for text in code for line in text.splitlines()}
+        return [
+            *(mention for each in self._parts for mention in each.scope),
+            *(mention for line in lines for mention in mentions(line)),
+        ]
+
+    @cached_property
+    def parts(self) -> set[str]:
+        """Which of the six parts the document states. Attacks that need no norm count when they are its subject."""
+        attacks = Counter(mention.name == "normless" for mention in self.scope if mention.part == "attack")
+        return parts_of(self.scope) | (NEED_NO_NORM if attacks[True] > attacks[False] else set())
+
+    @cached_property
+    def stated(self) -> dict[Facet, frozenset[Value]]:
+        """Every bound, norm and data set that the authors say they use."""
+        found: dict[Facet, set[Value]] = defaultdict(set)
+        for statement in self.statements:
+            for term in statement.terms if statement.is_own else ():
+                found[term.facet].add(term.value)
+        for table in self.tables:
+            for _, phrase in table.settings():
+                for term in read_terms(phrase)[0]:
+                    found[term.facet].add(term.value)
+            for result in table.results:
+                for facet, values in result.setting.items():
+                    found[facet] |= values
+        return {facet: frozenset(found[facet]) for facet in ("bound", "norm", "dataset")}
+
+    @cached_property
+    def results(self) -> list[Result]:
+        """What a result leaves unsaid comes from its heading, or else from the whole document."""
+        _ = self.stated  # before the settings are filled in
+        found = [result for each in self._parts for result in each.results]
+        setup = (each for each in self.statements if each.is_own and not each.results)
+        bounds = frozenset(term.value for each in setup for term in each.terms if term.facet == "bound")
+        for result in found:
+            if result.cell and bounds and not result.get("bound"):  # a table with another bound would say so
+                result.setting = {**result.setting, "bound": bounds}
+            result.setting = self.completed(result.setting, result.sentence)
+        return found
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.audits, self.results, self.names.own)
+
+    def completed(self, setting: Setting, sentence: Sentence | None) -> Setting:
+        heading = self._heading(sentence.heading if sentence else "")
+        filled = {**self.stated, **heading, **{facet: values for facet, values in setting.items() if values}}
+        filled["model"] = frozenset(self.names.model(str(key)) for key in setting.get("model", ()))
+        unused = ("bound", "norm", "steps") if filled.get("attack") == {CLEAN} else ()
+        return {facet: values for facet, values in filled.items() if values and facet not in unused}
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def _heading(heading: str) -> Setting:
+        return {
+            f: v for f, v in setting_of(read_terms(heading)[0]).items() if f in ("bound", "norm", "dataset")
+        }
+
+
+def parts_of(scope: Iterable[Mention]) -> set[str]:
+    """The six by name, and "implied norm" for FGSM, 8/255 or "per pixel"."""
+    found: set[str] = set()
+    for mention in scope:
+        if mention.implied:
+            found.add("implied norm")
+        elif mention.name != "normless":
+            found.add(
+                {"steps": "effort", "queries": "effort", "range": "wrapper"}.get(mention.part, mention.part)
+            )
+        if mention.name in FIXED_EFFORT:
+            found.add("effort")
+    return found

@@ -1,0 +1,1 @@
+"""What kind of claim a sentence makes. A model decides that, and the rules decide what follows."""

@@ -1,0 +1,148 @@
+"""A pretrained BERT-style encoder with our low-rank adapter, run in NumPy: torch takes seconds to load."""
+
+import json
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import safe_open
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from claimforge.linter.kinds.question import KINDS, Kind, Question
+
+Array = NDArray[np.float32]
+
+HEADING_TOKENS, BEFORE_TOKENS, SENTENCE_TOKENS = 6, 10, 64
+BATCH_TOKENS = 1024
+
+
+class Tokens:
+    """Turns a question into the model's input. Training uses the same class."""
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.no_truncation()
+        self._first, self._separator = self._tokenizer.encode("").ids
+
+    def __call__(self, question: Question) -> tuple[list[int], int]:
+        """The tokens, and the index at which those of the sentence itself begin."""
+        heading, before, sentence = (
+            self._tokenizer.encode(f" {part}" if part else "", add_special_tokens=False).ids
+            for part in question
+        )
+        context = [
+            self._first,
+            *heading[:HEADING_TOKENS],
+            self._separator,
+            *before[:BEFORE_TOKENS],
+            self._separator,
+        ]
+        return [*context, *sentence[:SENTENCE_TOKENS], self._separator], len(context)
+
+
+class Encoder:
+    def __init__(self, base: Path, adapter: Path) -> None:
+        config = json.loads((base / "config.json").read_text("utf-8"))
+        self._heads, self._epsilon = config["num_attention_heads"], config["layer_norm_eps"]
+        self._first_position = config["pad_token_id"] + 1 if config["model_type"] == "roberta" else 0
+        self._tokens = Tokens(base)
+        self._weights = {
+            name.removeprefix(f"{config['model_type']}."): weight
+            for name, weight in load_file(base / "model.safetensors").items()
+        }
+        with safe_open(adapter, "numpy") as file:
+            self._layers, self._threshold = (
+                int(file.metadata()["layers"]),
+                float(file.metadata()["threshold"]),
+            )
+        trained = {name: weight.astype(np.float32) for name, weight in load_file(adapter).items()}
+        for name, weight in trained.items():
+            if name.endswith(".up"):
+                layer = name.removesuffix(".up")
+                self._weights[f"{layer}.weight"] += weight @ trained[f"{layer}.down"]
+            elif name.startswith("head."):
+                self._weights[name] = weight
+
+    def kinds(self, questions: Sequence[Question]) -> list[Kind]:
+        """The likeliest kind of claim, where all kinds together are likely enough."""
+        return [
+            KINDS[1 + int(row[1:].argmax())] if 1 - row[0] >= self._threshold else "none"
+            for row in self.probabilities(questions)
+        ]
+
+    def probabilities(self, questions: Sequence[Question]) -> Array:
+        """Inputs are laid end to end and attend only to themselves, so nothing is spent on padding."""
+        rows: list[Array] = []
+        batch: list[tuple[list[int], int]] = []
+        for index, question in enumerate(questions):
+            batch.append(self._tokens(question))
+            if sum(len(tokens) for tokens, _ in batch) >= BATCH_TOKENS or index == len(questions) - 1:
+                rows.append(_softmax(self._logits(batch)))
+                batch = []
+        return np.concatenate(rows) if rows else np.empty((0, len(KINDS)), np.float32)
+
+    def _logits(self, batch: list[tuple[list[int], int]]) -> Array:
+        ends = np.cumsum([len(tokens) for tokens, _ in batch])
+        inputs = [slice(end - len(tokens), end) for end, (tokens, _) in zip(ends, batch, strict=True)]
+        positions = np.concatenate([np.arange(len(tokens)) for tokens, _ in batch]) + self._first_position
+        x = self._weights["embeddings.word_embeddings.weight"][
+            np.concatenate([tokens for tokens, _ in batch])
+        ]
+        x += self._weights["embeddings.position_embeddings.weight"][positions]
+        x = self._norm(x + self._weights["embeddings.token_type_embeddings.weight"][0], "embeddings")
+        for index in range(self._layers):
+            layer = f"encoder.layer.{index}"
+            attended = self._linear(self._attention(x, layer, inputs), f"{layer}.attention.output.dense")
+            x = self._norm(x + attended, f"{layer}.attention.output")
+            inner = _gelu(self._linear(x, f"{layer}.intermediate.dense"))
+            x = self._norm(x + self._linear(inner, f"{layer}.output.dense"), f"{layer}.output")
+        pooled = [x[rows][start:].mean(0) for rows, (_, start) in zip(inputs, batch, strict=True)]
+        return self._linear(np.stack(pooled), "head")
+
+    def _attention(self, x: Array, layer: str, inputs: list[slice]) -> Array:
+        query, key, value = (
+            self._linear(x, f"{layer}.attention.self.{part}").reshape(len(x), self._heads, -1).swapaxes(0, 1)
+            for part in ("query", "key", "value")
+        )
+        query *= query.shape[-1] ** -0.5
+        mixed = [_softmax(query[:, rows] @ key[:, rows].swapaxes(1, 2)) @ value[:, rows] for rows in inputs]
+        return np.concatenate(mixed, axis=1).swapaxes(0, 1).reshape(x.shape)
+
+    def _linear(self, x: Array, name: str) -> Array:
+        y = x @ self._weights[f"{name}.weight"].T
+        y += self._weights[f"{name}.bias"]
+        return y
+
+    def _norm(self, x: Array, name: str) -> Array:
+        x -= x.mean(-1, keepdims=True)
+        x /= np.sqrt(np.square(x).mean(-1, keepdims=True) + self._epsilon)
+        x *= self._weights[f"{name}.LayerNorm.weight"]
+        x += self._weights[f"{name}.LayerNorm.bias"]
+        return x
+
+
+@cache
+def load(base: Path, adapter: Path) -> Encoder:
+    return Encoder(base, adapter)
+
+
+def _softmax(x: Array) -> Array:
+    x = np.exp(x - x.max(-1, keepdims=True))
+    return x / x.sum(-1, keepdims=True)
+
+
+def _gelu(x: Array) -> Array:
+    """The tanh form, with which the adapter was trained. Computed in place, as this is the largest array."""
+    y = np.square(x)
+    y *= 0.044715 * 0.7978845608
+    y += 0.7978845608
+    y *= x
+    np.tanh(y, out=y)
+    y += 1
+    y *= x
+    y *= 0.5
+    return y

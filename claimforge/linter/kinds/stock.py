@@ -1,0 +1,57 @@
+"""The stock phrases. They mark the words in a claim, and stand in for the model when there is none."""
+
+from claimforge.linter.kinds.question import Kind
+from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.language.voice import QUOTED
+
+SAFE = r"(?:robust|secure|safe|immune|resistant|resilient|invulnerable|impervious|unbreakable)"
+MASKING = r"(?:gradient[- ](?:masking|obfuscation)|(?:obfuscated|masked) gradients)"
+WORDS: dict[Kind, str] = {
+    "masking": (
+        rf"(?i)\b(?:no|free (?:of|from)|rules? out|ruling out|not (?:due to|caused by|suffer from|rely on|exhibit"
+        rf"|an? (?:artefact|artifact|result) of)) (?:any )?{MASKING}|{MASKING} (?:is|was|can be) (?:\w+ )?"
+        r"(?:ruled out|absent|excluded|not (?:present|occurring))|gradients are not (?:masked|obfuscated)"
+    ),
+    "guarantee": (rf"(?i)\b(?:is|are) (?:provably|certifiably|guaranteed to be) {SAFE}"),
+    "universal": (
+        rf"(?i)\b(?:is|are) (?:\w+ )?{SAFE} (?:to|against) (?:any|all|every|unseen|unknown|arbitrary)(?: \w+)?"
+    ),
+    "absence": (
+        r"(?i)\b(?:found no|no successful|did not find|failed to find)\b[^.;]{0,80}\b(?:so|therefore|hence|thus)\b"
+        rf"[^.;]{{0,40}}\b(?:is|are) {SAFE}"
+    ),
+    "verdict": (
+        rf"(?i)\b(?:is|are|remains?) (?:(?:\w+ly|therefore|thus|very|now|also) )?{SAFE}\b(?![-\s](?:acc|err|loss))"
+        r"|\bcannot be (?:fooled|attacked|evaded)"
+    ),
+}
+PHRASES = {kind: Lazy(words.replace(" ", r"\s+")) for kind, words in WORDS.items()}
+RARE = ("masking", "absence")  # the model has seen few real ones, so these phrases count beside it
+# Before a stock phrase, these make it something other than the authors' assertion.
+NOT_ASSERTED = Lazy(
+    r"(?i)\b(?:not|no|never|nor|if|whether|when|unless|how|why|that|which|may|might|would|could|should|hope"
+    r"|claims?|claimed|says?|said|their|they|et al|assume|called|means?)\b|n['’]t\b|\[cite\]"
+)
+ASSERTING_THAT = Lazy(r"(?i)\b(?:show|conclude|demonstrate|confirm|prove|find|indicate)s? that\b")
+
+
+def phrase(string: str) -> tuple[Kind, int, int] | None:
+    """The first stock phrase of the most specific kind, with its offsets."""
+    return next(
+        ((kind, *found.span()) for kind, words in PHRASES.items() if (found := words.search(string))), None
+    )
+
+
+def asserted(string: str) -> Kind:
+    found = phrase(string)
+    if not found or string.endswith("?"):
+        return "none"
+    kind, start, _ = found
+    clause = (
+        ASSERTING_THAT.compiled.sub("", string[:start])
+        .rpartition(", so ")[2]
+        .rpartition(", and ")[2]
+        .rpartition(", which ")[2]
+    )
+    quoted = any(each.start() < start < each.end() for each in QUOTED.all(string))
+    return "none" if quoted or NOT_ASSERTED.search(clause) else kind

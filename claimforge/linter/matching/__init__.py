@@ -1,1 +1,0 @@
-"""Matches the results in a draft to evidence bundles."""

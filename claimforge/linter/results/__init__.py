@@ -1,0 +1,1 @@
+"""One table of results, read from prose, from tables and from bundles alike. Every check compares its rows."""

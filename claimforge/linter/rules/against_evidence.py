@@ -1,0 +1,258 @@
+"""Each result against the outcomes of the audits."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+
+from claimforge.claims.wording import percent
+from claimforge.linter.diagnostic import Fix, Severity
+from claimforge.linter.draft import Draft
+from claimforge.linter.fixable import fix_for
+from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.results.audits import Audit, Outcome
+from claimforge.linter.results.lookup import outside, under_attack
+from claimforge.linter.results.result import ATTACKED, CLEAN, WORST, Result, Setting, differing, spelled
+from claimforge.linter.rules import evidence as rules
+from claimforge.linter.rules.rule import Flag, Note, Rule
+
+REFUTED = Lazy(
+    r"(?i)overturn|refut|\bwrong\b|incorrect|mistaken|artefact|artifact|overestimat|overstat|misleading|withdr[ae]w"
+    r"|does not (?:hold|stand)|\b(?:reported|audited|claimed)\b(?!,)"
+)
+ROBUST_ACCURACY = Lazy(r"(?i)(?<!not )(?<!not a )(?<!not its )(?:robust|adversarial) acc|accuracy under")
+AUDITED_METRICS = {"accuracy", "error", "success", "interval's low end", "interval's high end"}
+NAMES = {"dataset": "data set", "steps": "number of steps"}
+
+
+def check(draft: Draft) -> Iterator[Flag | Note]:
+    return map(_Checker(draft).judge, draft.results if draft.audits else ())
+
+
+def _agrees(result: Result, outcome: Outcome) -> bool:
+    metrics = result.get("metric") or {"accuracy"}
+    readings = [each for each in outcome.results if each.only("metric") in metrics]
+    # Accuracy over the inputs that were correct before attack must say so, by a count or in words.
+    among_correct = result.figure.tally or (
+        result.sentence and re.search("correctly|correct before", result.sentence.string)
+    )
+    return any(
+        result.says(each) for each in (readings if among_correct or metrics != {"accuracy"} else readings[:1])
+    )
+
+
+def _counted(outcome: Outcome, result: Result | None = None) -> str:
+    metrics = result.get("metric") if result else ()
+    reading = next((each for each in outcome.results if each.only("metric") in metrics), outcome.results[0])
+    return f"{reading.written} ({percent(reading.value / 100)})" if reading.figure.tally else reading.written
+
+
+class _Checker:
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.lookup = draft, draft.lookup
+
+    def judge(self, result: Result) -> Flag | Note:
+        if result.sentence in self.draft.vouched:
+            return Note(result.place, "supported", self.draft.vouched[result.sentence].name)
+        outcomes = [outcome for setting in result.readings() for outcome in self.lookup.outcomes(setting)]
+        usable = [outcome for outcome in outcomes if outcome.audit.verdict != "withheld"]
+        if agreeing := [outcome for outcome in usable if _agrees(result, outcome)] or self._on_curve(result):
+            return self._of_agreeing(
+                result, min(agreeing, key=lambda outcome: outcome.kind not in ("worst", "clean"))
+            )
+        if reason := self._doubt(result, usable):
+            return Note(result.place, "unchecked", reason)
+        if outcomes and not usable and result.is_attacked:
+            message = f"the audit of {outcomes[0].audit.model} withheld its claim, so it supports no number"
+            return self._flag(rules.WITHHELD, result, outcomes[0].audit, message)
+        return self._of_disagreeing(result, usable) if usable else self._of_unmatched(result)
+
+    def _on_curve(self, result: Result) -> list[Outcome]:
+        """A point of the budget curve, unless it is the audit's own figure with the bound changed."""
+        return [
+            outcome
+            for audit in (self.lookup.audits_of(result.setting) if result.only("bound") else ())
+            if outside(result.setting, audit) == ["bound"] or result.figure.tally
+            for outcome in audit.outcomes
+            if outcome.kind == "curve" and _agrees(result, outcome)
+            if "bound" not in differing(result.setting, outcome.results[0].setting)
+            if not (audit.worst and _agrees(result, audit.worst))
+        ]
+
+    def _doubt(self, result: Result, outcomes: list[Outcome]) -> str:
+        """Why a disagreement would prove nothing."""
+        audits = self.lookup.audits_of(result.setting)
+        if not audits or not all(
+            self.lookup.audits_of({"model": frozenset([m])}) for m in result.get("model")
+        ):
+            return "no bundle is of this model"
+        if result.get("metric") and result.get("metric").isdisjoint(AUDITED_METRICS):
+            recorded = {each.only("metric") for outcome in outcomes for each in outcome.results}
+            if result.get("metric").isdisjoint(recorded):
+                return "the evidence does not record this metric"
+        if "model" in result.free and (self.lookup.unaudited or len(self.lookup.audited) < 2):
+            return "it may be the figure of a model that has no bundle"
+        if not result.get("attack"):
+            return "it is not said whether this is under attack"
+        datasets = {name for audit in audits for name in audit.setting.get("dataset", ())}
+        if datasets & self.draft.stated["dataset"] and not datasets & (result.get("dataset") or datasets):
+            return "no bundle is of this data set"
+        named = result.get("attack") - {ATTACKED, WORST, CLEAN}
+        if named and all(audit.is_export for audit in audits):
+            return "exported macros hold the worst case only"
+        if variants := result.get("variant") - {key for audit in audits for key in audit.setting["model"]}:
+            return f'"{min(variants)}" may point to another experiment'
+        return result.doubt
+
+    def _flag(
+        self,
+        rule: Rule,
+        result: Result,
+        audit: Audit,
+        message: str,
+        severity: Severity = "error",
+        fix: Fix | None = None,
+    ) -> Flag:
+        """A sentence gets one flag of a rule. A wrong cell gets its own, and other faults one for each table."""
+        group = result.sentence or (None if rule is rules.MISMATCH else result.block)
+        return Flag(
+            rule,
+            result.place,
+            f"{message} ({audit.name})",
+            severity,
+            audit.claim,
+            fix,
+            result.sentence,
+            group,
+        )
+
+    def _of_agreeing(self, result: Result, outcome: Outcome) -> Flag | Note:
+        audit, worst = outcome.audit, outcome.audit.worst
+        supported = Note(
+            result.place, "supported", f"{audit.name}: {_counted(outcome, result)} under {outcome.attack}"
+        )
+        if not result.is_own or outcome.kind == "clean" or worst is None:
+            return supported
+        if audit.targeted and not self._says_targeted(result):
+            message = "the evidence is for a targeted goal, so this is not robust accuracy"
+            return self._flag(rules.TARGETED, result, audit, message)
+        if (
+            outcome.kind in ("worst", "curve")
+            or outcome.results[0].value == worst.results[0].value
+            or result.free
+        ):
+            return supported
+        near = [result.sentence, result.sentence.following] if result.sentence else []
+        refuted = any(REFUTED.search(sentence.string) for sentence in near if sentence)
+        is_named = ATTACKED not in result.get("attack") and bool(result.get("attack"))
+        modest = is_named or (result.sentence and not ROBUST_ACCURACY.search(result.sentence.string))
+        if refuted or result.get("variant") or (modest and self._gives_worst(audit)):
+            return supported
+        pooled = f"all attacks together left {_counted(worst)}"
+        if result.cell and not is_named and result.cell.table in self._tables_by_attack:
+            return self._flag(
+                rules.MISMATCH, result, audit, f"{result.written} is true of {outcome.attack} alone; {pooled}"
+            )
+        if outcome.kind == "audited" and audit.verdict == "overturned" and not (result.cell and is_named):
+            fix = (
+                fix_for(result, worst, self.draft)
+                if len(self.lookup.audits_of(result.setting)) == 1
+                else None
+            )
+            return self._flag(
+                rules.OVERTURNED, result, audit, f"the audit overturned this number: {pooled}", fix=fix
+            )
+        return self._flag(rules.WEAKER, result, audit, f"true of {outcome.attack} alone; {pooled}", "warning")
+
+    def _of_disagreeing(self, result: Result, outcomes: list[Outcome]) -> Flag:
+        wanted = "audited" if result.get("attack").isdisjoint((ATTACKED, WORST, CLEAN)) else "worst"
+        best = [
+            o
+            for o in outcomes
+            if o.kind == wanted and (wanted == "worst" or result.cell or o.audit.verdict == "stands")
+        ]
+        best = best or [outcome for outcome in outcomes if outcome.kind != "search"] or outcomes
+        nearest = min(best, key=lambda outcome: abs(outcome.results[0].value - result.value))
+        message = f"{result.written} is {_counted(nearest, result)} in the evidence"
+        elsewhere = self._elsewhere(result)
+        if elsewhere:
+            first = elsewhere.results[0]
+            bound = f" at ε = {spelled('bound', first.get('bound'))}" if elsewhere.kind != "clean" else ""
+            message += (
+                f"; {result.written} is what {elsewhere.audit.model} keeps under {elsewhere.attack}{bound}"
+            )
+        # A figure that is true of something else may have the wrong words, not the wrong value.
+        rivals = [o for o in outcomes if o in best or (o.kind == "worst" and wanted == "audited")]
+        rivals = best if result.cell else rivals
+        certain = not elsewhere and len({outcome.results[0].value for outcome in rivals}) == 1
+        return self._flag(
+            rules.MISMATCH,
+            result,
+            nearest.audit,
+            message,
+            fix=fix_for(result, nearest, self.draft) if certain else None,
+        )
+
+    def _elsewhere(self, result: Result) -> Outcome | None:
+        audits = [*self.lookup.audits_of(result.setting), *self.draft.audits]
+        outcomes = (o for audit in audits for o in audit.outcomes if o.kind in ("clean", "worst", "audited"))
+        return next((outcome for outcome in outcomes if result.says(outcome.results[0])), None)
+
+    def _of_unmatched(self, result: Result) -> Flag | Note:
+        """No audit of this model has this scope."""
+        audits = [audit for audit in self.lookup.audits_of(result.setting) if audit.claim]
+        if not audits:
+            return Note(result.place, "unchecked", "the audit withheld its claim")
+        audit = min(
+            audits,
+            key=lambda audit: (not self._has_number(result, audit), len(_differences(result.setting, audit))),
+        )
+        said = "; ".join(_differences(result.setting, audit))
+        if self._has_number(result, audit):
+            return self._flag(rules.MISMATCH, result, audit, said)._replace(group=said)
+        return self._flag(
+            rules.UNSUPPORTED, result, audit, f"this result matches no bundle; in the nearest, {said}"
+        )
+
+    @staticmethod
+    def _has_number(result: Result, audit: Audit) -> bool:
+        return any(_agrees(result, outcome) for outcome in audit.outcomes if outcome.kind != "curve")
+
+    @cached_property
+    def _worst_given(self) -> set[object]:
+        outcomes = (
+            (r, o) for r in self.draft.results for o in self.lookup.outcomes(r.setting) if o.kind == "worst"
+        )
+        return {outcome.results[0].key() for result, outcome in outcomes if _agrees(result, outcome)}
+
+    def _gives_worst(self, audit: Audit) -> bool:
+        return audit.worst is not None and audit.worst.results[0].key() in self._worst_given
+
+    @cached_property
+    def _tables_by_attack(self) -> set[object]:
+        """In a table that names attacks, plain "robust accuracy" is the worst case."""
+        return {cell.block for cell in self.lookup.cells if cell.get("attack") - {ATTACKED, WORST, CLEAN}}
+
+    def _says_targeted(self, result: Result) -> bool:
+        return (
+            not (result.sentence and ROBUST_ACCURACY.search(result.sentence.string)) and self._mentions_target
+        )
+
+    @cached_property
+    def _mentions_target(self) -> bool:
+        texts = (
+            text for b in self.draft.document.blocks for text in (b.text, *(c for row in b.rows for c in row))
+        )
+        return any(re.search(r"(?i)\btarget(?!ed margin)", text.string) for text in texts)
+
+
+def _differences(setting: Setting, audit: Audit) -> list[str]:
+    found = [
+        f"the {NAMES.get(facet, facet)} is {spelled(facet, setting[facet])} here but "
+        f"{spelled(facet, audit.setting[facet])} in the evidence"
+        for facet in outside(setting, audit)
+    ]
+    if not any(under_attack(setting, audit)):
+        attack = spelled("attack", setting["attack"]).upper()
+        steps = f" with {spelled('steps', setting['steps'])} steps" if setting.get("steps") else ""
+        found.append(f"{attack}{steps} never ran")
+    return found

@@ -1,0 +1,115 @@
+"""One result given twice: in prose and in a table, in two tables, or in two sentences."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import combinations
+
+from claimforge.linter.document import Span
+from claimforge.linter.draft import Draft
+from claimforge.linter.results.result import ATTACKED, Result, differing, where
+from claimforge.linter.rules.rule import Flag, Note, Rule
+
+MAX_REPEATS = 12  # more cells than this with one setting differ in something that was not read
+
+
+def check(draft: Draft, settled: Collection[Span]) -> Iterator[Flag | Note]:
+    """`settled` holds the results that the evidence has already confirmed or contradicted."""
+    said: dict[object, Result] = {}
+    for result in draft.results:
+        if result.sentence and result.place not in settled:
+            yield from _against_tables(result, draft) or _against_prose(result, said)
+    yield from _between_tables([cell for cell in draft.lookup.cells if cell.place not in settled])
+
+
+def _flag(result: Result, other: Result) -> Flag:
+    message = f"this result is {result.written} here but {other.written} at {where(other.place)}"
+    return Flag(RULE, result.place, message, sentence=result.sentence, group=result.sentence)
+
+
+def _against_tables(result: Result, draft: Draft) -> list[Flag | Note]:
+    cells = [cell for setting in result.readings() for cell in draft.lookup.cells_of(setting)]
+    if agreeing := next((cell for cell in cells if result.says(cell) or _is_cut_short(result, cell)), None):
+        return [Note(result.place, "supported", f"the cell at {where(agreeing.place)}")]
+    facets = [facet for facet in result.setting if facet != "steps"]
+    certain = [
+        c
+        for c in cells
+        if all(c.get(facet) for facet in facets) and c.get("variant") == result.get("variant")
+    ]
+    models = {cell.only("model") for cell in certain}
+    if result.doubt or result.figure.hedge or not (result.get("model") and result.get("attack") and certain):
+        return []
+    if not result.get("model") <= models or result.figure.form not in ("percent", "share", "bare"):
+        return []
+    return [_flag(result, min(certain, key=lambda cell: abs(cell.value - result.value)))]
+
+
+def _is_cut_short(result: Result, cell: Result) -> bool:
+    """Prose may drop the digits that it should have rounded."""
+    return result.slack > cell.slack and 0 <= cell.value - result.value < 2 * result.slack
+
+
+def _against_prose(result: Result, said: dict[object, Result]) -> list[Flag | Note]:
+    exact = all(len(values) == 1 for values in result.setting.values()) and not (result.doubt or result.free)
+    if (
+        not (exact and result.get("model") and result.get("metric") and result.get("attack"))
+        or result.figure.tally
+    ):
+        return []
+    first = said.setdefault(result.key(), result)
+    if first.block is result.block:
+        return []
+    if (
+        result.says(first)
+        or first.says(result)
+        or _is_cut_short(result, first)
+        or _is_cut_short(first, result)
+    ):
+        return [Note(result.place, "supported", f"the same result at {where(first.place)}")]
+    scoped = result.is_clean or (result.only("attack") != ATTACKED and result.get("bound"))
+    return [_flag(result, first)] if scoped and result.get("dataset") else []
+
+
+def _between_tables(cells: list[Result]) -> Iterator[Flag | Note]:
+    """Captions differ in ways that cannot be read, so two tables must already agree on some other result."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for cell in cells:
+        if cell.get("model") and cell.only("attack") and cell.get("metric"):
+            groups[cell.key("bound")].append(cell)
+    pairs: dict[object, list[tuple[Result, Result]]] = defaultdict(list)
+    for group in (group for group in groups.values() if len(group) <= MAX_REPEATS):
+        for first, second in combinations(group, 2):
+            if first.block is not second.block and not differing(first.setting, second.setting):
+                pairs[first.block, second.block].append((first, second))
+    for found in pairs.values():
+        agreeing = [(a, b) for a, b in found if b.says(a) and 0 < a.value < 100]
+        disagreeing = [(a, b) for a, b in found if not b.says(a)]
+        yield from (Note(b.place, "supported", f"the cell at {where(a.place)}") for a, b in agreeing)
+        once = len({a for a, _ in found}) == len({b for _, b in found}) == len(found)
+        if (
+            once
+            and len(disagreeing) == 1
+            and (
+                any(a.is_attacked for a, _ in agreeing)
+                or (
+                    len(agreeing) == len(found) - 1 == 1
+                    and len(found[0][0].get("bound")) < 2
+                    and found[0][0].get("dataset")
+                )
+            )
+        ):
+            yield _flag(disagreeing[0][1], disagreeing[0][0])
+
+
+RULE = Rule(
+    code="CL302",
+    name="two-values",
+    summary="One result is given twice, with two values.",
+    why="""A figure in the abstract, the text or the conclusion is compared with the cells that have its model, metric,
+    attack, bound and data set, at the precision written. Two tables are compared once they agree on another result.
+    A sentence with a word that may point to another experiment ("without", "average", "epoch") is left unchecked.""",
+    help="One of the two is probably left over from an earlier run. Correct it, or say how the runs differ.",
+    bad="MixAT reaches 55.3% accuracy under PGD.\n\n| Method | Clean | PGD |\n|---|---|---|\n| MixAT | 77.5 | 53.5 |",
+    good="MixAT reaches 53.5% accuracy under PGD.\n\n| Method | Clean | PGD |\n|---|---|---|\n| MixAT | 77.5 | 53.5 |",
+    status="contradicted",
+)
