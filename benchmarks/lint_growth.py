@@ -90,13 +90,13 @@ PIECES = [
 def seconds(text: str, format: str) -> float:
     start = time.process_time()
     with contextlib.suppress(InputError):
-        lint(text, format=format)
+        lint(text, format=format, reader="stock")
     return time.process_time() - start
 
 
 if __name__ == "__main__":
     rows = []
-    for format in ("markdown", "latex", "text", "html"):
+    for format in ("markdown", "latex", "text", "html", "rst", "typst"):
         for piece in PIECES:
             short, long = (
                 seconds(f"PGD model {piece * (n // len(piece))}", format) for n in (LENGTH, 4 * LENGTH)

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from claimforge.evidence.schema import Evidence
 from claimforge.threat import norms
+
+if TYPE_CHECKING:  # the linter starts without pydantic
+    from claimforge.evidence.schema import Evidence
 
 NORMS: dict[str, str] = {name: norm.label for name, norm in norms.NORMS.items()}
 
@@ -35,7 +38,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
-def too_small(evidence: Evidence) -> bool:
+def too_small(evidence: "Evidence") -> bool:
     """Whether the evaluation stands only because its sample is too small to call the gap material."""
     return evidence.verdict == "stands" and any(
         finding.code == "sample-too-small" for finding in evidence.findings

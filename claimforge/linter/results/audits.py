@@ -46,6 +46,7 @@ class Audit:
     examples: int
     clean_correct: int
     targeted: bool = False
+    top_k: int = 1
     data: str = ""  # the same for audits of the same rows
     dataset: str = ""
     sha256: str = ""
@@ -127,6 +128,7 @@ def from_bundle(bundle: "Bundle") -> Audit:
         examples=result.examples,
         clean_correct=result.clean_correct,
         targeted=threat.targeted,
+        top_k=threat.top_k,
         data=evidence.data.sha256,
         dataset=evidence.data.name or "",
         sha256=evidence.model.sha256,

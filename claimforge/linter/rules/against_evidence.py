@@ -91,6 +91,8 @@ class _Checker:
                 return "the evidence does not record this metric"
         if "model" in result.free and (self.lookup.unaudited or len(self.lookup.audited) < 2):
             return "it may be the figure of a model that has no bundle"
+        if all(audit.top_k > 1 for audit in audits):
+            return "the evidence is of top-k accuracy, which this may not be"
         if not result.get("attack"):
             return "it is not said whether this is under attack"
         datasets = {name for audit in audits for name in audit.setting.get("dataset", ())}

@@ -83,7 +83,7 @@ def _lacking(draft: Draft) -> list[str]:
 
 def _rewrite(draft: Draft) -> str | None:
     """A sentence to publish in place of a verdict: the lowest figure of the authors' model, with its scope."""
-    audits = [a for a in draft.audits if a.claim and a.worst and not a.targeted]
+    audits = [a for a in draft.audits if a.claim and a.worst and not a.targeted and a.top_k == 1]
     audits = [a for a in audits if draft.names.own in a.setting["model"]] or audits
     if audits and len({audit.model for audit in audits}) == 1 and (worst := audits[0].worst):
         audit, result = audits[0], worst.results[0]
