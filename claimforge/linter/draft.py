@@ -188,7 +188,7 @@ class Draft:
         heading = self._heading(sentence.heading if sentence else "")
         filled = {**self.stated, **heading, **{facet: values for facet, values in setting.items() if values}}
         filled["model"] = frozenset(self.names.model(str(key)) for key in setting.get("model", ()))
-        unused = ("bound", "norm", "steps") if filled.get("attack") == {CLEAN} else ()
+        unused = ("bound", "norm", "steps") if filled.get("attack", frozenset()) == {CLEAN} else ()
         return {facet: values for facet, values in filled.items() if values and facet not in unused}
 
     @staticmethod

@@ -44,7 +44,8 @@ def load_evidence(sources: "Iterable[BundleLike] | BundleLike") -> EvidenceSet:
         if path and path.suffix.lower() == ".tex":
             _add_macros(found, path)
         else:
-            for bundle in (list(_bundles_in(path)) if path and path.is_dir() else None) or [source]:
+            inside: list[BundleLike] = [*_bundles_in(path)] if path and path.is_dir() else []
+            for bundle in inside or [source]:
                 _add_bundle(found, bundle)
     return found
 

@@ -40,8 +40,10 @@ def fix_for(result: Result, outcome: Outcome, draft: Draft) -> Fix | None:
 
 def _is_understood(result: Result, outcome: Outcome, draft: Draft) -> bool:
     statement = next(each for each in draft.statements if each.sentence is result.sentence)
-    parts = (*statement.terms, *statement.scope, result.figure.percent)
-    words = re.findall(r"\w+", blanked(statement.string, ((part.start, part.end) for part in parts)).lower())
+    known = [(term.start, term.end) for term in statement.terms]
+    known += [(mention.start, mention.end) for mention in statement.scope]
+    known.append((result.figure.percent.start, result.figure.percent.end))
+    words = re.findall(r"\w+", blanked(statement.string, known).lower())
     sizes = {
         number.value for mention in statement.scope if mention.part == "sample" for number in mention.numbers
     }

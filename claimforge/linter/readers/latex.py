@@ -190,9 +190,9 @@ class _Reader:
         elif name == "\\par":
             self._on_par(token)
         elif name.lower() in ("\\cref", "\\autoref"):
-            label = spelled(self.stream.argument()).lower()
+            target = spelled(self.stream.argument()).lower()
             kind = next(
-                (word for start, word in known.REFERENCES.items() if label.startswith(start)), "Section"
+                (word for start, word in known.REFERENCES.items() if target.startswith(start)), "Section"
             )
             self._write(f"{kind} §", token._replace(end=max(token.end, self.stream.end)))
         elif name in known.LENGTHS:

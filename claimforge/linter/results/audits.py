@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from claimforge.claims.wording import NORMS
 from claimforge.linter.language.figures import Figure
@@ -89,8 +89,9 @@ class Audit:
             readings += [("success", clean - correct, clean), ("success", clean - correct, total)]
             readings += [("success", total - correct, total), ("accuracy", correct, clean)]
             readings += [("error", clean - correct, clean)]
-        setting = {**self.setting, **{facet: frozenset(values) for facet, values in facets.items()}}
-        results = [_result(setting, metric, 100 * k / n, (round(k), n)) for metric, k, n in readings if n]  # type: ignore[arg-type]
+        setting = dict(self.setting)
+        setting.update((cast(Facet, facet), frozenset(values)) for facet, values in facets.items())
+        results = [_result(setting, metric, 100 * k / n, (round(k), n)) for metric, k, n in readings if n]
         for result in results:
             result.source = self.name
             result.rows = Rows(self.data, partial(self.correct_rows, kind)) if self.correct_rows else None

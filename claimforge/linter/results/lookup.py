@@ -42,7 +42,7 @@ class Lookup:
             if models
             else self.cells
         )
-        rest = {facet: values for facet, values in setting.items() if facet != "variant"}
+        rest: Setting = {facet: values for facet, values in setting.items() if facet != "variant"}
         found = [cell for cell in cells if not differing(rest, cell.setting)]
         return [cell for cell in found if setting.get("variant", NONE) <= cell.get("variant")] or found
 

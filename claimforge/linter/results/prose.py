@@ -184,8 +184,8 @@ class Statement:
             for a, b in pairwise(edges)
         ]
         models = [self._model(group, *edge) for group, edge in zip(groups, pairwise(edges), strict=True)]
-        for setting, model in zip(own, models, strict=True):
-            setting |= {"model": model} if model else {}
+        for stated, model in zip(own, models, strict=True):
+            stated |= {"model": model} if model else {}
         self._distribute(groups, own)
         found = []
         for index, group in enumerate(groups):
@@ -286,15 +286,15 @@ class Statement:
         elif (
             own[index].get("attack")
             and setting.get("attack", frozenset([CLEAN])) != {CLEAN}
-            and own[index].get("metric") != {"accuracy"}
+            and own[index].get("metric", frozenset()) != {"accuracy"}
         ):
             own[index]["attack"] = setting["attack"]
         setting = {"model": earlier[0] if earlier else self.subject, **setting, **own[index]}
         if not setting.get("attack") and (
-            setting.get("bound") or setting.get("norm") or setting.get("metric") == {"success"}
+            setting.get("bound") or setting.get("norm") or setting.get("metric", frozenset()) == {"success"}
         ):
             setting["attack"] = frozenset([ATTACKED])
-        if setting.get("attack") == {CLEAN}:
+        if setting.get("attack", frozenset()) == {CLEAN}:
             setting = {facet: values for facet, values in setting.items() if facet not in OF_THE_ATTACK}
         return setting
 
@@ -334,7 +334,7 @@ class Statement:
                 if parse(match["high"])[0].value <= 1 and "%" not in self.string[match.start("low") :][:20]
                 else 1
             )
-            for end in ("low", "high") if setting.get("metric") == {"accuracy"} else ():
+            for end in ("low", "high") if setting.get("metric", frozenset()) == {"accuracy"} else ():
                 figure = Figure(parse(match[end], match.start(end))[0].scaled(scale))
                 bounded: Setting = {**setting, "metric": frozenset([f"interval's {end} end"])}
                 found.append(

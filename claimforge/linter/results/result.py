@@ -133,7 +133,7 @@ def same(facet: Facet, first: Value, second: Value) -> bool:
 
 def differing(first: Setting, second: Setting) -> list[Facet]:
     """The facets that both state, and on which they disagree."""
-    clean = {CLEAN} in (first.get("attack"), second.get("attack"))
+    clean = frozenset([CLEAN]) in (first.get("attack"), second.get("attack"))
     return [
         facet
         for facet, values in first.items()

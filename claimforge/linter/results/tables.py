@@ -271,7 +271,7 @@ class Table:
                     "attack", around.get("attack", frozenset()) - {CLEAN} or frozenset([ATTACKED])
                 )
             if (
-                stated.get("attack") == {ATTACKED}
+                stated.get("attack", frozenset()) == {ATTACKED}
                 and (named_attack := around.get("attack", frozenset()) - {CLEAN})
                 and not self._names_attacks
             ):

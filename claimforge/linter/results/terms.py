@@ -191,7 +191,7 @@ def setting_of(terms: Iterable[Term]) -> Setting:
     for term in terms:
         found[term.facet] = found.get(term.facet, frozenset()) | {term.value}
     attacks = found.get("attack", frozenset())
-    if found.get("bound") == {0}:
+    if found.get("bound", frozenset()) == {0}:
         found["attack"] = frozenset([CLEAN])
     elif WORST in attacks:
         found["attack"] = attacks & {WORST, CLEAN}
