@@ -101,6 +101,8 @@ def test_bold_marks_the_best():
     assert errors(f"{SETUP}The best is in bold.\n\n" + bold.replace("83.5", "**83.5**")) == [
         ("CL305", "83.5")
     ]
+    lowest = TABLE.replace("AutoAttack", "AutoAttack accuracy ↓").replace("49.0", "**49.0**")
+    assert errors(f"{SETUP}The best is in bold.\n\n{lowest}") == []
 
 
 # Of 200 inputs, 179 were correct. PGD-10 left 172, and all attacks together 126 of MixAT's and 65 of Plain's.

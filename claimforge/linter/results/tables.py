@@ -10,7 +10,17 @@ from claimforge.linter.language.figures import Figure
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import DECIMAL, Number, parse
 from claimforge.linter.language.scope import Mention
-from claimforge.linter.results.result import ATTACKED, CLEAN, OWN, WORST, Cell, Facet, Result, Setting
+from claimforge.linter.results.result import (
+    ATTACKED,
+    CLEAN,
+    LOWER_IS_BETTER,
+    OWN,
+    WORST,
+    Cell,
+    Facet,
+    Result,
+    Setting,
+)
 from claimforge.linter.results.terms import Term, blanked, name_key, read_terms, setting_of
 
 CELL = Lazy(
@@ -292,7 +302,10 @@ class Table:
                 start = len(cell.string) - len(cell.string.lstrip())
                 group = number.span(part) if number[part] else (number.start("count"), number.end("total"))
                 deviation = float(number["deviation"] or 0) * (100 if figure.form == "share" else 1)
-                at = Cell(place.table, place.row, place.column, place.bold and len(parts) == 1, deviation)
+                lower = not LOWER_IS_BETTER.isdisjoint(setting.get("metric", ()))
+                contrary = any((arrow.value == "↓") != lower for arrow in arrows)  # the attacker's best
+                bold = place.bold and len(parts) == 1 and not contrary
+                at = Cell(place.table, place.row, place.column, bold, deviation)
                 found.append(Result(figure, setting, cell.span(start + group[0], start + group[1]), cell=at))
         return found
 

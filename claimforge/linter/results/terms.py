@@ -112,6 +112,7 @@ class Names:
         for facet, name in names:
             if len(name) > 1 and not name[0].isdigit():
                 self._facets.setdefault(name, facet)
+        self._beginnings = {name[:end] for name in self._facets for end in range(1, len(name) + 1)}
 
     def model(self, key: str) -> str:
         return self.own if key == OWN else key
@@ -121,7 +122,8 @@ class Names:
         words = list(re.finditer(r"(?:[^\W_]|\+|\.(?=\d))+", string)) if self._facets else []
         index = 0
         while index < len(words):
-            for last in reversed(range(index, min(index + 5, len(words)))):
+            longest = 5 if words[index][0].lower() in self._beginnings else 0
+            for last in reversed(range(index, min(index + longest, len(words)))):
                 written = "".join(word[0] for word in words[index : last + 1])
                 start, end = words[index].start(), words[last].end()
                 facet = self._facets.get(written.lower())
