@@ -31,6 +31,9 @@ PROPOSED = Lazy(
     r"|\b[Oo]ur (?P<called>[A-Z]\w*[A-Z][\w-]*)"
 )
 OWN_PAPER = Lazy(r"(?i)\b(?:our|the|this|\d{4}) paper\b|official (?:\w+ )?(?:implementation|code|repo)")
+CONCLUSION = Lazy(
+    rf"(?i)\b(?:so\b|therefore|hence|thus|since|because|mean|show|prov|confirm|demonstrat|exist|{stock.SAFE})"
+)
 FIXED_EFFORT = {"fgsm", "autoattack"}  # the name says how hard they try
 NEED_NO_NORM = {"attack", "bound", "norm", "wrapper", "effort"}  # what an attack on words or patches settles
 MAX_CODE_LINE = 300
@@ -86,6 +89,8 @@ class Draft:
         for sentence, kind in zip(asked, self.reader.kinds([question(each) for each in asked]), strict=True):
             self.unread += [sentence] if kind is None else []
             phrased = stock.asserted(sentence.words)
+            if kind == "absence" and not CONCLUSION.search(sentence.string):
+                continue  # a search that found nothing is a result until something is concluded from it
             found[sentence] = phrased if kind is None or phrased in stock.RARE else kind
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
