@@ -87,6 +87,7 @@ def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: 
         stack.enter_context(workspace),
         choose_workers(stack, served, options.scheduler, gpus),
         stack.enter_context(Progress(served, options.progress)),
+        options.proof_seconds,
     )
 
 

@@ -108,6 +108,9 @@ class RunOptions(Keys):
     max_queries: Count | None = key(
         "The most inputs to send to the model. Default: no cap, or 100000 for an endpoint.", "100000"
     )
+    proof_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False), NoFlag] | None = key(
+        "The time for proofs on trees and linear models; 0 for none. Default: by effort.", "600"
+    )
     scheduler: str | None = key("The address of a Dask scheduler to share the work.", '"tcp://HOST:8786"')
 
 

@@ -27,12 +27,12 @@ from claimforge.evidence.schema import (
 )
 from claimforge.judge.ledger import AUDITED
 from claimforge.ladder.context import AuditContext
-from claimforge.ladder.rungs import RUNGS
 from claimforge.ladder.rungs.budget_curve import BudgetCurve
 from claimforge.ladder.rungs.contract import Contract
 from claimforge.ladder.rungs.effort import Effort, search_curve
 from claimforge.ladder.rungs.forced_success import ForcedSuccess
 from claimforge.ladder.rungs.gradients import Gradients
+from claimforge.ladder.rungs.proof import Proof
 from claimforge.ladder.rungs.without_gradients import WithoutGradients
 from claimforge.ladder.runner import Ladder
 from claimforge.measures import plain
@@ -60,7 +60,10 @@ def row_table(audit: AuditContext, ladder: Ladder) -> pd.DataFrame:
         )
         columns["audited_invalid"] = output.invalid
     rows = pd.DataFrame(columns)
-    return completed(rows.assign(outcome=outcomes(rows, audit.space.limit)))
+    rows["outcome"] = outcomes(rows, audit.space.limit)
+    for name, listed in (proof._asdict() if (proof := ladder.find(Proof)) else {}).items():
+        rows[name] = torch.isin(ledger.rows, listed).numpy() & (rows["outcome"] == "survivor")
+    return completed(rows)
 
 
 def audited(audit: AuditContext, ladder: Ladder, rows: pd.DataFrame) -> Audited | None:
@@ -92,6 +95,7 @@ def observations(
         ladder.find(Gradients),
         ladder.find(WithoutGradients),
     )
+    settled = (proof := ladder.find(Proof)) and len(proof.proved) == len(audit.ledger.standing)
     precision = str(served.pipeline.dtype or space.dtype).removeprefix("torch.")
     if gradients and gradients.preferred == "exact" and audit.searcher.bf16_gradient:
         precision = f"bfloat16 screening, then {precision}"
@@ -100,10 +104,10 @@ def observations(
         audited=audited,
         rungs=[
             _check(name, ladder, findings)
-            for name in dict.fromkeys([*CHECKS, *(rung.check for rung in RUNGS)])
+            for name in dict.fromkeys([*CHECKS, *(done.rung.check for done in ladder.rungs)])
         ],
         sources=_sources(audit, ladder, findings, audited),
-        still_climbing=bool(effort and effort.still_climbing),
+        still_climbing=bool(effort and effort.still_climbing and not settled),
         effort_curves=[search_curve(audit), *filter(None, [effort.audited_curve])] if effort else [],
         duels=list(gradient_free.comparisons if gradient_free else ()),
         probes=list(gradients.probes if gradients else ()),
@@ -184,8 +188,16 @@ def tensors(audit: AuditContext, ladder: Ladder) -> Tensors:
             "points": points.numpy().reshape(shape),
         }
     }
+    if (proof := ladder.find(Proof)) and len(proof.proved):
+        groups["proved"] = {
+            "rows": proof.proved.numpy(),
+            "originals": audit.sample.x[proof.proved].numpy().reshape(shape),
+        }
     if (masks := audit.space.masks) is not None:
-        groups["counterexamples"]["mask"] = (masks[rows] if len(masks) > 1 else masks).numpy().reshape(shape)
+        for arrays in groups.values():
+            arrays["mask"] = (masks.numpy()[arrays["rows"]] if len(masks) > 1 else masks.numpy()).reshape(
+                shape
+            )
     if audit.served.behaviour:
         anchors = anchors_of(audit.sample, audit.space.record())
         groups["anchors"] = {"rows": anchors, "originals": audit.sample.x.numpy()[anchors].reshape(shape)}

@@ -8,6 +8,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from claimforge.claims.format2 import bracket_text
 from claimforge.claims.wording import counted, percent, too_small
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
@@ -146,6 +147,8 @@ def _facts(evidence: Evidence) -> list[tuple[str, str]]:
             facts.append(("Audited", f"{percent(audited.accuracy)} accuracy on the output of {audited.name}"))
         share = percent(result.survivors / result.examples if result.examples else None)
         facts.append(("Verified", f"{share} survived ({result.survivors:,} of {result.examples:,})"))
+        if bracket := bracket_text(result):
+            facts.append(("Exact", bracket))
     elif result.broken:
         facts.append(("Found", counted(result.broken, "verified counterexample")))
     facts += [

@@ -20,7 +20,8 @@ def verify(
     """Checks a bundle's files and arithmetic. The result is true when it has no `problems`.
 
     `model`, an object or a spec such as "model.py:net", must behave as the audited one did and misclassify every
-    stored point. `data`, as (x, y) or a spec with its `labels`, must be what was audited. Only these two load torch.
+    stored point, and proved rows are proved again.
+    `data`, as (x, y) or a spec with its `labels`, must be what was audited. Only these two load torch.
     `key` is the path of the one public key to trust. Passing never shows that no counterexample was removed.
     """
     found = archive.verify(bundle, key=key)
@@ -55,10 +56,13 @@ def check_against(
         sample = check_data(bundle, found, model, data, labels)
     if model is None:
         found.not_checked.append("the model's answers: give the model with --model to replay the points")
+        if bundle.evidence.result.proved:
+            found.not_checked.append("the proofs: give the model with --model to prove those rows again")
     elif found:
         from claimforge.judge.replay import replay
+        from claimforge.proof.again import prove_again
 
-        replayed = replay(bundle, model, sample)
+        replayed = replay(bundle, model, sample, prove_again)
         found.problems += [archive.Problem("model", text) for text in replayed.problems]
         found.checked += [f"model: {text}" for text in replayed.checked]
         found.not_checked += replayed.not_checked

@@ -20,6 +20,7 @@ RUN = (
     "threats",
     "tables",
     "black-boxes",
+    "proofs",
     "cluster",
 )
 

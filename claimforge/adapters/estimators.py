@@ -37,7 +37,7 @@ class Estimator:
         self.odds = np.array([threshold, 1 - threshold]) if known and 0 < threshold < 1 else None  # type: ignore[operator]
 
     def __call__(self, batch: Any) -> Any:
-        batch = self._as_fitted(batch)
+        batch = self.as_fitted(batch)
         if _library(self.model) == "xgboost" and type(self.model).__name__ == "Booster":
             from xgboost import DMatrix
 
@@ -59,7 +59,7 @@ class Estimator:
             scores[even, scores[even].argmax(1)] += LEAD
         return scores
 
-    def _as_fitted(self, batch: Any) -> Any:
+    def as_fitted(self, batch: Any) -> Any:
         """With the column names that the model was fitted with, in their order."""
         if not isinstance(batch, pd.DataFrame):
             named = self.columns and batch.shape[1:] == (len(self.columns),)

@@ -75,6 +75,11 @@ def _row_faults(evidence: Evidence, rows: pd.DataFrame) -> dict[str, Any]:
         ),
         "a class is beyond the model's": np.maximum(classes, rows["prediction"]) >= evidence.model.classes,
         "effort is negative": np.minimum(rows["gradient_steps"], rows["queries"]) < 0,
+        "a row that is no survivor is proved or timed out": (rows["proved"] | rows["timed_out"])
+        & (rows["outcome"] != "survivor"),
+        "a row is both proved and timed out": rows["proved"] & rows["timed_out"],
+        "a row is proved, though the proof check did not pass": rows["proved"]
+        & all((rung.name, rung.status) != ("proof", "passed") for rung in evidence.rungs),
     }
     if threat.target is not None:
         faults["target is not the threat's"] = rows["target"] != threat.target

@@ -28,8 +28,14 @@ _INPUTS = {
     "counterexamples": ("originals", "points"),
     "forced": ("originals", "search"),
     "anchors": ("originals",),
+    "proved": ("originals",),
 }
-_INTEGERS = {"counterexamples": ("rows",), "forced": ("rows", "search_class"), "anchors": ("rows",)}
+_INTEGERS = {
+    "counterexamples": ("rows",),
+    "forced": ("rows", "search_class"),
+    "anchors": ("rows",),
+    "proved": ("rows",),
+}
 
 
 def check_shapes(evidence: Evidence, tensors: Tensors) -> None:
@@ -46,7 +52,9 @@ def check_shapes(evidence: Evidence, tensors: Tensors) -> None:
                 raise Damaged(
                     layout.TENSORS[group], f"needs an array {name!r} of {kind} with shape {form[1]}"
                 )
-        masks = {"mask"} if group == "counterexamples" and (mask := evidence.threat.mask) else set()
+        masks = (
+            {"mask"} if group in ("counterexamples", "proved") and (mask := evidence.threat.mask) else set()
+        )
         if masks and mask:
             shape = (count if mask.per_row else 1, *evidence.data.shape)
             if "mask" not in arrays or (arrays["mask"].dtype, arrays["mask"].shape) != (
@@ -77,9 +85,17 @@ def check_points(
         yield Problem(file, f"lacks the point that {layout.ROWS} lists, in {row_list(missing)}")
     if len(held):
         yield from faulty_rows(file, held, _point_faults(evidence, stored, distance.reindex(held).to_numpy()))
-    for group in ("forced", "anchors"):
+    for group in ("forced", "anchors", "proved"):
         if arrays := tensors.get(group):
             yield from faulty_rows(layout.TENSORS[group], arrays["rows"], _other_faults(rows, arrays, stored))
+    proved = tensors["proved"]["rows"] if "proved" in tensors else np.empty(0, int)
+    if not np.array_equal(proved, rows.loc[rows["proved"], "row"]):
+        yield Problem(layout.TENSORS["proved"], f"does not hold the rows that {layout.ROWS} lists as proved")
+    elif len(proved) and (mask := evidence.threat.mask):
+        unchanged = np.zeros((len(proved), mask.values), bool)
+        yield from faulty_rows(
+            layout.TENSORS["proved"], proved, _mask_faults(mask, tensors["proved"], unchanged)
+        )
     if forced := tensors.get("forced"):
         attacked = {
             "an excluded row was attacked": np.isin(forced["rows"], rows.loc[rows["excluded"] != "", "row"])

@@ -18,7 +18,8 @@ __all__ = ["REQUIRED_RUNGS", "domain_text", "effort_text", "scope", "sentence", 
 
 def tally(seen: Observations, rows: pd.DataFrame) -> Result:
     rejected = (rows["prediction"] == REJECTED) & (rows["excluded"] == "")
-    return format1.tally(seen, rows).model_copy(update={"rejected": int(rejected.sum())})
+    masks = {"rejected": rejected, "proved": rows["proved"], "timed_out": rows["timed_out"]}
+    return format1.tally(seen, rows).model_copy(update={name: int(m.sum()) for name, m in masks.items()})
 
 
 def scope(seen: Observations, rows: pd.DataFrame, result: Result) -> Scope:
@@ -48,6 +49,14 @@ def _goal_text(threat: ThreatRecord) -> str:
     return f"{goal} with the label outside the top {threat.top_k}" if threat.top_k > 1 else goal
 
 
+def bracket_text(result: Result) -> str:
+    """The true count lies between the two numbers. Empty where no solver got anywhere."""
+    if not (result.proved or result.timed_out):
+        return ""
+    late = f" (time ran out on {result.timed_out:,})" if result.timed_out else ""
+    return f"proved for {result.proved:,}, not broken for {result.survivors:,}{late}"
+
+
 def sentence(seen: Observations, scope: Scope, result: Result) -> str:
     assert result.interval is not None
     counts = {
@@ -63,8 +72,9 @@ def sentence(seen: Observations, scope: Scope, result: Result) -> str:
     ]
     untested = [source.name for source in seen.sources if source.role == "audited" and source.fired is None]
     also = f", with the verified points of {listed(untested)} (untested)," if untested else ""
+    bracket = f"; by an exact solver, {bracket_text(result)}" if bracket_text(result) else ""
     return (
         f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no "
         f"{_goal_text(seen.threat)} within {NORMS[scope.norm]} ε = {eps_text(scope.bound)} for "
-        f"{result.survivors:,} of {scope.sample} ({'; '.join(details)}), through {scope.wrapper}."
+        f"{result.survivors:,} of {scope.sample} ({'; '.join(details)}), through {scope.wrapper}{bracket}."
     )

@@ -32,5 +32,7 @@ def macros(evidence: Evidence, index: int = 0) -> dict[str, str]:
             "IntervalLow": percent(result.interval[0]),
             "IntervalHigh": percent(result.interval[1]),
         }
+        if result.proved:
+            values |= {"Proved": f"{result.proved:,}", "ProvedRate": percent(result.proved / result.examples)}
     letter = chr(ord("A") + index) if index else ""
     return {f"cf{letter}{name}": value for name, value in values.items()}

@@ -18,7 +18,7 @@ METAVARS = {
     **dict.fromkeys(("rows", "request_rows", "retries", "seed", "top_k", "batch_size", "max_queries"), "N"),
     **dict.fromkeys(("eps", "grid", "divide", "reported"), "NUMBER"),
     **dict.fromkeys(("columns", "classes"), "A,B,…"),
-    **dict.fromkeys(("timeout", "attack_timeout"), "SECONDS"),
+    **dict.fromkeys(("timeout", "attack_timeout", "proof_seconds"), "SECONDS"),
     "attack": "FILE.py:NAME",
     "attack_kwargs": "NAME=VALUE",
     "bounds": "LOW,HIGH",

@@ -10,7 +10,7 @@ from claimforge.verification import verify
 
 @click.command("verify")
 @click.argument("bundle")
-@click.option("--model", metavar="MODEL", help="Replay every counterexample on it, as in model.py:net.")
+@click.option("--model", metavar="MODEL", help="Replay counterexamples and proofs on it, as in model.py:net.")
 @click.option(
     "--data", metavar="FILE", help="Check that this is what was audited. An audit.toml may name it."
 )

@@ -10,7 +10,7 @@ REDACTED_FROM = "redacted-from.txt"
 EVIDENCE = "data/evidence.json"
 SCHEMA = "data/evidence.schema.json"
 ROWS = "data/rows.csv"
-TENSORS = {group: f"data/{group}.safetensors" for group in ("counterexamples", "forced", "anchors")}
+TENSORS = {group: f"data/{group}.safetensors" for group in ("counterexamples", "forced", "anchors", "proved")}
 
 REQUIRED = (DECLARATION, INFO, MANIFEST, TAG_MANIFEST, EVIDENCE, SCHEMA, ROWS)
 PAYLOAD = (EVIDENCE, SCHEMA, ROWS, *TENSORS.values())

@@ -42,6 +42,8 @@ COLUMNS = {
     "audited_invalid": RowColumn(
         "str", "Why the threat does not allow that point; reasons are joined by ';'"
     ),
+    "proved": RowColumn("bool", "An exact solver proved that the row has no counterexample within eps", 2),
+    "timed_out": RowColumn("bool", "The solver's time ran out before it settled the row", 2),
 }
 
 CURVE_POINTS = 33

@@ -336,6 +336,10 @@ class Result(Record):
     """Over the broken rows; undefined without any."""
     rejected: int = since(2, 0)
     """Evaluated rows that the model rejected before any attack. They are not correct."""
+    proved: int = since(2, 0)
+    """Survivors for which an exact solver proved that no counterexample exists."""
+    timed_out: int = since(2, 0)
+    """Survivors on which that solver's time ran out."""
 
 
 class Effort(Record):

@@ -1,5 +1,6 @@
 """Asks a model again what a bundle records of it: its behaviour, its clean answers and every counterexample."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -48,16 +49,23 @@ def _declared_random(evidence: Evidence) -> bool:
     return bool(preflight.get("declared_random", evidence.model.randomized))
 
 
-def replay(bundle: Bundle, model: Any, data: Sample | None = None) -> Replay:
-    """With `data`, every row's clean answer is checked, and not only those that the bundle holds."""
+Check = Callable[[Bundle, ServedModel, np.ndarray, Sample, Replay], None]
+
+
+def replay(bundle: Bundle, model: Any, data: Sample | None = None, last: Check | None = None) -> Replay:
+    """With `data`, every row's clean answer is checked, and not only those that the bundle holds.
+
+    `last` runs if nothing else is wrong.
+    """
     found = Replay()
     rows, sample = _clean_rows(bundle, data)
     try:
         with ExitStack() as stack, seeded("replay"), exact_arithmetic():
             served = _served(stack, bundle.evidence, model, sample)
             _check_identity(bundle, served, sample if data is None else data, found)
-            if not found.problems:
-                _check_answers(bundle, served, rows, sample, found)
+            for check in (_check_answers, last):
+                if check and not found.problems:
+                    check(bundle, served, rows, sample, found)
     except OutOfQueries:
         raise InputError("the replay was stopped: the endpoint needed too many requests sent again") from None
     return found

@@ -43,6 +43,7 @@ class AuditContext:
     workspace: Workspace
     workers: Workers
     progress: Progress
+    proof_seconds: float | None = None
 
     @property
     def judge(self) -> Judge:

@@ -117,8 +117,10 @@ def recount(evidence: Evidence) -> Facts:
 
 def outcomes(evidence: Evidence) -> Facts:
     result = evidence.result
+    solved = {"Of those, proved": result.proved, "Of those, out of solver time": result.timed_out}
     return [
         ("Survivors", f"{result.survivors:,}"),
+        *[(label, f"{count:,}") for label, count in solved.items() if count],
         ("Broken within the bound", f"{result.broken:,}"),
         ("Borderline", f"{result.borderline:,}"),
         ("Wrong before attack", f"{result.examples - result.clean_correct - result.rejected:,}"),

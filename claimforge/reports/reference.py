@@ -16,6 +16,7 @@ RUNGS = {
         "Does the gradient describe how the model really responds?",
     ),
     "budget-curve": ("Budget curve", "How does the result change as the bound grows?"),
+    "proof": ("Proof", "Does an exact solver find a counterexample, or show that the input has none?"),
 }
 
 ACCESS = {

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from claimforge.claims.format2 import effort_text
+from claimforge.claims.format2 import bracket_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text, percent, too_small
 from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
 from claimforge.threat import norms
@@ -156,10 +156,8 @@ def bars(evidence: Evidence) -> list[Bar]:
         found.append(Bar("reported", "Correct on the evaluation’s output", audited.accuracy, status))
     interval = f"95% interval {percent(result.interval[0])} to {percent(result.interval[1])}"
     label = "Target not reached in this audit" if evidence.threat.targeted else "Left standing by this audit"
-    return [
-        *found,
-        Bar("verified", label, result.survivors / result.examples, f"{result.survivors:,} {of}; {interval}"),
-    ]
+    note = "; ".join(filter(None, [f"{result.survivors:,} {of}", interval, bracket_text(result)]))
+    return [*found, Bar("verified", label, result.survivors / result.examples, note)]
 
 
 def successes(evidence: Evidence) -> str:
@@ -197,9 +195,13 @@ def not_shown(evidence: Evidence) -> list[str]:
             "It says nothing for or against the model: the fault lies in how the test was set up or ran.",
             "It does not support any figure from this evaluation, reported or recounted.",
         ]
+    result, caveat = evidence.result, "A search that fails is not a proof, and a stronger one may break more."
+    if result.proved == result.survivors > 0:
+        caveat = "The solver’s result holds for these inputs alone."
+    elif result.proved:
+        caveat = f"The solver left {counted(result.survivors - result.proved, 'survivor')} open. {caveat}"
     limits = [
-        "It does not show that the model is safe. A search that fails is not a proof, and a stronger one "
-        "may break more.",
+        f"It does not show that the model is safe. {caveat}",
         "It does not cover larger or other kinds of change, other data, or other versions of the model.",
     ]
     if evidence.scope.effort.still_climbing:

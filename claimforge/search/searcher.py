@@ -43,6 +43,7 @@ MOST_FIELDWISE = 2048  # features
 MOST_FEATURES_TO_RANK = 256
 QUERIES_PER_STEP = 30  # what a search without gradients gets in place of one gradient step
 REPAIRS = ("straight-through", "soft-comparisons", "bypass", "smoothed")
+SOLVER = "solver"
 # Each instrument's name in a claim, and the most that it sees of the model.
 SOURCES: dict[str, tuple[str, Access]] = {
     "pgd": ("margin PGD", "gradients"),
@@ -54,6 +55,7 @@ SOURCES: dict[str, tuple[str, Access]] = {
     "boundary": ("boundary search", "labels"),
     "transfer": ("transfer from a surrogate", "labels"),
     "noise": ("random noise", "labels"),
+    SOLVER: ("an exact solver", "gradients"),
     "curve": ("the budget curve's search", "gradients"),
 }
 FROM_CLEAN_ROWS = {"fields": field_search, "trimming": trimming_search, "boundary": boundary_search}

@@ -20,6 +20,7 @@ _MODULES = (
     "nan_answers",
     "budget_curve",
     "controls",
+    "proof",
     "recheck",
     "gap",
     "missed_rows",

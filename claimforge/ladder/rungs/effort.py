@@ -14,7 +14,7 @@ from claimforge.ladder.context import SHARE, AuditContext
 from claimforge.ladder.rung import RungResult, rung
 from claimforge.ladder.rungs.contract import Contract
 from claimforge.ladder.rungs.gradients import Gradients
-from claimforge.search.searcher import Job
+from claimforge.search.searcher import SOLVER, Job
 
 ROWS = 40
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
@@ -127,7 +127,7 @@ def search_curve(audit: AuditContext) -> EffortCurve:
     survivors = ledger.standing[~ledger.tie[ledger.standing]]
     by_gradient = bool(ledger.steps[survivors if len(survivors) else rows].any())
     spent = (ledger.steps if by_gradient else ledger.queries).clamp_min(1)
-    at_success = spent[ledger.by()].numpy()
+    at_success = spent[ledger.by() & ~ledger.by([SOLVER])].numpy()
     levels = np.unique(np.geomspace(spent[rows].min().item(), spent[rows].max().item(), 16).round())
     return EffortCurve(
         source="estimated-pgd" if searcher.is_costly(searcher.preferred) else searcher.job(1).source,
