@@ -13,6 +13,7 @@ from claimforge.errors import one_line
 LEAF = -1
 FLOAT32 = float(np.finfo(np.float32).eps)
 FLOAT64 = float(np.finfo(np.float64).eps)
+LEAST_LEAD = 2e-6  # for a softmax in float32
 
 
 class Unprovable(Exception):
@@ -146,6 +147,8 @@ class Rebuilt:
     rounding: float = FLOAT64
     """The precision of its sums."""
     weights: np.ndarray | None = None
+    least_lead: float = LEAST_LEAD
+    """A lead of this size survives the rounding of the probabilities."""
     votes: bool = False
     """The model adds the leaves' values as they are, so a tie of whole votes is exact."""
 

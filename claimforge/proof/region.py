@@ -8,8 +8,6 @@ from claimforge.proof.model import FLOAT32
 
 # The solver is allowed this much more than the budget, so that its own rounding can only find too much.
 OVERDRAFT = 1e-6
-# A lead of this size survives a softmax in float32.
-LEAST_LEAD = 2e-6
 # Roundings of an input on its way through scalers, at the row and at the point together.
 ROUNDINGS = 8
 
@@ -46,7 +44,7 @@ class Region:
             affine = np.nan_to_num(np.abs(self.model.slope) * extent + self.model.shift) @ np.abs(weights)
             terms, stray = terms + len(inputs), ROUNDINGS * FLOAT32 * affine
             size = size + np.abs(inputs) @ np.abs(weights) + affine + np.abs(self.jumps).sum(0)
-        self.error = (terms + 4) * self.model.rounding / 2 * size + stray + LEAST_LEAD / 2
+        self.error = (terms + 4) * self.model.rounding / 2 * size + stray + self.model.least_lead / 2
         """The most by which each served score may differ from the exact sum."""
         self.vote = 0.0
         """Above zero when every score is an exact multiple of it."""

@@ -12,6 +12,7 @@ import xgboost
 from linear import linear_problem, worst_margin
 from sklearn.decomposition import PCA
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
@@ -25,6 +26,7 @@ from claimforge.gallery import tables
 from claimforge.proof import highs
 from claimforge.proof.model import Unprovable
 from claimforge.proof.readers import scikit
+from claimforge.threat import norms
 
 RANDOM = np.random.default_rng(0)
 X = (RANDOM.integers(0, 11, (400, 3)) / 10).astype(np.float32)
@@ -142,9 +144,9 @@ def test_verify_refutes_a_false_proof(boosted):
     stored = run.bundle.tensors
     first = np.flatnonzero(np.isin(stored["counterexamples"]["rows"], run.counterexamples()[0]))[0]
     label = run.table()["label"]
-    same = np.flatnonzero(label[stored["proved"]["rows"]] == label[stored["counterexamples"]["rows"][first]])[
-        0
-    ]
+    proved = stored["proved"]["rows"]
+    held_twice = np.isin(proved, np.concatenate([stored[g]["rows"] for g in stored if g != "proved"]))
+    same = np.flatnonzero((label[proved] == label[stored["counterexamples"]["rows"][first]]) & ~held_twice)[0]
     stored["proved"]["originals"][same] = stored["counterexamples"]["originals"][first]
     assert "listed as proved has a counterexample" in str(cf.verify(run, model=boosted))
 
@@ -204,6 +206,24 @@ def hooked():
 def test_what_the_solver_cannot_express_is_refused(build, reason):
     with pytest.raises(Unprovable, match=reason):
         solve(build(), X[:4], Y[:4], THREAT)
+
+
+def test_an_unknown_norm_has_no_proof(boosted, monkeypatch):
+    monkeypatch.setitem(norms.NORMS, "l2", type("Unknown", (norms.L2,), {})())
+    run = audit(boosted)
+    assert run.result.proved == 0 and "does not express this threat's norm" in check(run).summary
+
+
+@pytest.mark.parametrize("threshold", [0.999, 0.9999, 0.99999])
+def test_a_threshold_that_float32_blurs_gives_no_false_proof(threshold):
+    linear = LogisticRegression().fit(X[:, :1], Y)
+    linear.coef_, linear.intercept_ = np.float32([[1]]), np.float32([0])
+    model = FixedThresholdClassifier(FrozenEstimator(linear), threshold=threshold).fit(X[:, :1], Y)
+    ends = np.float32(np.log(threshold / (1 - threshold)) + np.linspace(-1e-6, 1e-6, 21) / (1 - threshold))
+    for label, way in enumerate((1, -1)):
+        ends_there = ends[model.predict(ends[:, None]) != label, None]
+        rows = (ends_there + way * np.linspace(-0.5, -0.4999, 3)).reshape(-1, 1).astype(np.float32)
+        assert "proved" not in solve(model, rows, [label] * len(rows), cf.Threat("linf", 0.500001, (0, 20)))
 
 
 def test_a_network_has_no_proof():

@@ -105,6 +105,8 @@ def _with_threshold(model: Rebuilt, odds: np.ndarray | None) -> Rebuilt:
     if odds is None or model.link not in (softmax, shares):
         raise Unprovable("its threshold is not one on the probability of the second class")
     if model.link is softmax:
-        return replace(model, bias=model.bias + np.log(odds))
+        # Near 0 or 1, one rounding of a probability spans a wider range of scores.
+        least_lead = model.least_lead / (4 * odds.prod())
+        return replace(model, bias=model.bias + np.log(odds), least_lead=least_lead)
     model.trees.values = sparse.csr_array(model.trees.values * odds)
     return replace(model, votes=False)
