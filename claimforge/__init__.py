@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from claimforge.linter import claims, lint
     from claimforge.loaders import Endpoint, load_data, load_model
     from claimforge.reports import report
-    from claimforge.run import Run, load
+    from claimforge.run import Run, Study, load
+    from claimforge.studies import study
     from claimforge.threat.declared import Threat
     from claimforge.verification import verify
 
@@ -20,6 +21,7 @@ __all__ = [
     "Endpoint",
     "InputError",
     "Run",
+    "Study",
     "Threat",
     "WithDetector",
     "audit",
@@ -31,6 +33,7 @@ __all__ = [
     "load_model",
     "pack",
     "report",
+    "study",
     "verify",
 ]
 
@@ -38,6 +41,7 @@ __all__ = [
 _HOMES = {
     "Endpoint": "loaders",
     "Run": "run",
+    "Study": "run",
     "Threat": "threat.declared",
     "WithDetector": "adapters.detector",
     "audit": "auditing",
@@ -49,6 +53,7 @@ _HOMES = {
     "load_model": "loaders",
     "pack": "archive",
     "report": "reports",
+    "study": "studies",
     "verify": "verification",
 }
 

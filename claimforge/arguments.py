@@ -1,7 +1,9 @@
-"""The arguments of `audit`, opened, checked and turned into what the ladder works with."""
+"""The arguments of `audit` and `study`, opened, checked and turned into what the ladder works with."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
@@ -31,7 +33,7 @@ from claimforge.ladder.rung import Workload
 from claimforge.loaders.models import opened, second_model
 from claimforge.options import Options
 from claimforge.search.accelerate import choose_batch_size
-from claimforge.search.workers import choose_workers
+from claimforge.search.workers import Workers, choose_workers
 from claimforge.threat.declared import Threat
 from claimforge.threat.goal import ABSTAIN
 from claimforge.threat.missing import BoxWithMissing, TableWithMissing
@@ -39,112 +41,177 @@ from claimforge.threat.space import Space
 from claimforge.threat.tabular.space import TableSpace
 
 
+@dataclass(frozen=True)
+class Subject:
+    """One model, served on the sample."""
+
+    model: Any
+    sample: Sample
+    served: ServedModel
+    as_given: Snapshot
+    device: torch.device
+    surrogate: ServedModel | None
+    control: ServedModel | None
+
+    def ledger(self, threat: Threat) -> Ledger:
+        space, served = fitted_space(threat, self.sample, self.device), self.served
+        labels = class_indices(self.sample.y, served.reader.names)
+        served.clip, space.reject = space.clip, reject_class(threat, served, labels)
+        return Ledger(
+            Judge(served, space), self.sample.x, labels, target_classes(threat, self.sample, served)
+        )
+
+    def evaluation(self, ledger: Ledger, options: Options, signature: str) -> Evaluation:
+        sample, served, saved = self.sample, self.served, self.sample.cut(options.x_adv)
+        if hasattr(saved, "__len__") and len(saved) != len(sample.x):
+            raise InputError(f"x_adv has {len(saved):,} rows but x has {len(sample.x):,}")
+        context = AttackContext(
+            sample,
+            ledger.labels,
+            ledger.targets,
+            served.classes,
+            ledger.judge.space.eps,
+            served.normaliser,
+            options.attack_space == "normalized",
+            options.attack_kwargs,
+        )
+        attack = adapted_attack(options.attack, self.model, options.attack_kind, context)
+        self.as_given.include(attack.modules() if attack else [])
+        return Evaluation(
+            context,
+            attack,
+            saved,
+            reported_share(options.reported),
+            attack.kind if attack else options.attack_kind or "bounded",
+            options.attack_timeout,
+            served,
+            self.as_given,
+            options.seed,
+            signature,
+        )
+
+    def context(
+        self,
+        ledger: Ledger,
+        evaluation: Evaluation | None,
+        options: Options,
+        workspace: Workspace,
+        workers: Workers,
+        progress: Progress,
+    ) -> AuditContext:
+        return AuditContext(
+            self.sample,
+            ledger,
+            evaluation,
+            self.surrogate,
+            self.control,
+            options.effort,
+            options.seed,
+            workspace,
+            workers,
+            progress,
+            options.proof_seconds,
+        )
+
+
 def load(stack: ExitStack, model: Any, x: Any, y: Any, threat: Threat, options: Options) -> AuditContext:
     """Whatever is opened, started or changed here is put back when `stack` closes."""
-    signature = (
-        "" if options.out is None else identify(options.attack, options.attack_kwargs, options.attack_space)
+    signature = attack_signature(options.attack, options)
+    evaluated = any(given is not None for given in (options.attack, options.x_adv, options.reported))
+    subjects = open_subjects(stack, {options.name or "": model}, x, y, [threat], options, evaluated)
+    (subject,) = subjects.values()
+    ledger = subject.ledger(threat)
+    return subject.context(
+        ledger,
+        subject.evaluation(ledger, options, signature) if evaluated else None,
+        options,
+        open_workspace(stack, subjects, [threat], options),
+        workers_for(stack, subjects, options),
+        stack.enter_context(Progress([subject.served], options.progress)),
     )
-    gpus, device = (torch.cuda.device_count(), None) if options.device == "all" else (0, options.device)
-    model = opened(model, threat, options.normalize is not None)
-    sample = read_sample(x, y, options.rows, options.seed, threat.features).with_placeholders()
+
+
+def attack_signature(attack: Any, options: Options) -> str:
+    """Take it before any model runs, which may change what the attack holds."""
+    return "" if options.out is None else identify(attack, options.attack_kwargs, options.attack_space)
+
+
+def open_subjects(
+    stack: ExitStack,
+    models: Mapping[str, Any],
+    x: Any,
+    y: Any,
+    threats: Sequence[Threat],
+    options: Options,
+    evaluated: bool,
+) -> dict[str, Subject]:
+    """The threats share their domain."""
+    models = {
+        name: opened(model, threats[0], options.normalize is not None) for name, model in models.items()
+    }
+    sample = read_sample(x, y, options.rows, options.seed, threats[0].features).with_placeholders()
+    subjects = {}
+    for name, model in models.items():
+        try:
+            subjects[name] = _subject(stack, model, sample, threats[0], options, evaluated)
+        except InputError as error:
+            if len(models) == 1:
+                raise
+            raise InputError(f"{name}: {error}") from error
+    return subjects
+
+
+def _subject(
+    stack: ExitStack, model: Any, sample: Sample, threat: Threat, options: Options, evaluated: bool
+) -> Subject:
+    device = None if options.device == "all" else options.device
     normaliser = None if options.normalize is None else Normaliser(options.normalize, sample.form.shape)
-    pipeline, evaluated = (
-        adapt(model, sample.form),
-        any(given is not None for given in (options.attack, options.x_adv, options.reported)),
-    )
+    pipeline = adapt(model, sample.form)
     work = Workload(len(sample.x), options.randomized, evaluated, pipeline.traceable)
     query_budget.require(options.max_queries or pipeline.max_queries, work, pipeline.calls)
 
-    clip = fitted_space(threat, sample, torch.device("cpu")).clip
+    space = fitted_space(threat, sample, torch.device("cpu"))
     served, as_given = serve(
-        stack, model, sample, normaliser, device, options.randomized, options.max_queries, clip
+        stack, model, sample, normaliser, device, options.randomized, options.max_queries, space.clip
     )
-    space = fitted_space(threat, sample, choose_device(served, device))
-    served.batch_size = options.batch_size or choose_batch_size(served, clip(sample.x[:1]).to(space.device))
-    labels = class_indices(sample.y, served.reader.names)
-    served.clip, space.reject = space.clip, reject_class(threat, served, labels)
-    ledger = Ledger(Judge(served, space), sample.x, labels, target_classes(threat, sample, served))
-    evaluation = _evaluation(model, sample, ledger, as_given, options, signature) if evaluated else None
+    place = choose_device(served, device)
+    served.batch_size = options.batch_size or choose_batch_size(served, space.clip(sample.x[:1]).to(place))
     surrogate, control = (
         None if other is None else served_beside(stack, role, second_model(other), served, sample)
         for role, other in (("surrogate", options.surrogate), ("control", options.control))
     )
-    models, domain = [each for each in (served, surrogate, control) if each], space.record()
-    anchors = sample.with_nan(sample.x[behaviour.anchors_of(sample, domain)]).numpy()
+    anchors = sample.with_nan(sample.x[behaviour.anchors_of(sample, space.record())]).numpy()
     # A surrogate and a control are in no bundle, and matter only to an audit that can resume.
-    for each in models if options.out else [served]:
-        each.behaviour = behaviour.observe(each, anchors, domain)
-    records = [each.record(None, domain) for each in models]
-    workspace = Workspace(options.out, _identity(sample, ledger, options), options.overwrite, records)
-    return AuditContext(
-        sample,
-        ledger,
-        evaluation,
-        surrogate,
-        control,
-        options.effort,
-        options.seed,
-        stack.enter_context(workspace),
-        choose_workers(stack, served, options.scheduler, gpus),
-        stack.enter_context(Progress(served, options.progress)),
-        options.proof_seconds,
-    )
+    for each in filter(None, (served, surrogate, control) if options.out else (served,)):
+        each.behaviour = behaviour.observe(each, anchors, space.record())
+    return Subject(model, sample, served, as_given, place, surrogate, control)
 
 
-def _evaluation(
-    model: Any, sample: Sample, ledger: Ledger, as_given: Snapshot, options: Options, signature: str
-) -> Evaluation:
-    served, saved = ledger.judge.served, sample.cut(options.x_adv)
-    if hasattr(saved, "__len__") and len(saved) != len(sample.x):
-        raise InputError(f"x_adv has {len(saved):,} rows but x has {len(sample.x):,}")
-    context = AttackContext(
-        sample,
-        ledger.labels,
-        ledger.targets,
-        served.classes,
-        ledger.judge.space.eps,
-        served.normaliser,
-        options.attack_space == "normalized",
-        options.attack_kwargs,
-    )
-    attack = adapted_attack(options.attack, model, options.attack_kind, context)
-    as_given.include(attack.modules() if attack else [])
-    kind, reported = (
-        attack.kind if attack else options.attack_kind or "bounded",
-        reported_share(options.reported),
-    )
-    return Evaluation(
-        context,
-        attack,
-        saved,
-        reported,
-        kind,
-        options.attack_timeout,
-        served,
-        as_given,
-        options.seed,
-        signature,
-    )
+def open_workspace(
+    stack: ExitStack, subjects: Mapping[str, Subject], threats: Sequence[Threat], options: Options
+) -> Workspace:
+    """To resume, the models must behave alike and all the rest must be exactly the same."""
+    settings = options.effort, options.seed, options.store_inputs, options.attack_space
+    sample = next(iter(subjects.values())).sample
+    parts: list[object] = [settings, sample.record(options.dataset), metadata.version("claimforge")]
+    parts += [options.surrogate is None, options.control is None, [(t.norm, t.eps) for t in threats]]
+    models = []
+    for name, subject in subjects.items():
+        served, ledger = subject.served, subject.ledger(threats[0])
+        domain, targets = (
+            ledger.judge.space.record(),
+            None if ledger.targets is None else ledger.targets.tolist(),
+        )
+        models += [each.record(None, domain) for each in (served, subject.surrogate, subject.control) if each]
+        record = served.record(name, domain).model_dump(exclude={"sha256", "behaviour"})
+        parts += [record, domain, targets, subject.device.type, served.max_queries, served.batch_size]
+    identity = hashlib.sha256(repr(parts).encode()).hexdigest()
+    return stack.enter_context(Workspace(options.out, identity, options.overwrite, models))
 
 
-def _identity(sample: Sample, ledger: Ledger, options: Options) -> str:
-    """All that must be exactly the same for an audit to resume. The workspace compares the models."""
-    served, space = ledger.judge.served, ledger.judge.space
-    settings = options.effort, options.seed, options.store_inputs, options.attack_space, space.device.type
-    model = served.record(options.name, space.record()).model_dump(exclude={"sha256", "behaviour"})
-    records = model, sample.record(options.dataset), space.record()
-    roles = options.surrogate is None, options.control is None
-    targets = None if ledger.targets is None else ledger.targets.tolist()
-    parts = (
-        records,
-        settings,
-        roles,
-        targets,
-        served.max_queries,
-        served.batch_size,
-        metadata.version("claimforge"),
-    )
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+def workers_for(stack: ExitStack, subjects: Mapping[str, Subject], options: Options) -> Workers:
+    gpus = torch.cuda.device_count() if options.device == "all" else 0
+    return choose_workers(stack, [subject.served for subject in subjects.values()], options.scheduler, gpus)
 
 
 def fitted_space(threat: Threat, sample: Sample, device: torch.device) -> Space:

@@ -1,4 +1,4 @@
-"""Runs the audit that a configuration describes. The threat is checked before torch is loaded."""
+"""Runs the audit or the study that a configuration describes. The threat is checked before torch is loaded."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from claimforge.config import specs
 from claimforge.config.keys import FOR_DATA, Config
 from claimforge.errors import InputError
 from claimforge.options import Options
-from claimforge.run import Run
+from claimforge.run import Run, Study
 from claimforge.text import read_text
 from claimforge.threat.declared import Threat
 
@@ -18,17 +18,25 @@ from claimforge.threat.declared import Threat
 OPENED = ("attack", "attack_kwargs", "x_adv", "rows")
 
 
-def run(config: Config, on_result: Callable[[Run], None]) -> Run:
+def run(config: Config, on_result: Callable[[Run | Study], None]) -> Run | Study:
     assert config.data is not None
-    threat = declared_threat(config)
+    threats = [
+        declared_threat(config, eps) for eps in (config.eps if isinstance(config.eps, list) else [config.eps])
+    ]
 
+    from claimforge.adapters.rebuilding import builder_parameters
     from claimforge.auditing import audit
     from claimforge.loaders import evaluation, load_data
     from claimforge.loaders.code import load_object
-    from claimforge.loaders.models import configured_model, opened
+    from claimforge.loaders.models import configured_model, configured_models, opened
+    from claimforge.studies import study
 
-    model = opened(configured_model(config), threat, config.normalize is not None)
-    attack = load_object(config.attack, model) if config.attack else None
+    models = configured_models(config) or {"": configured_model(config)}
+    model = opened(next(iter(models.values())), threats[0], config.normalize is not None)
+    named_attacks = config.attacks or (
+        {specs.code(config.attack).name: config.attack} if config.attack else {}
+    )
+    attacks = [load_object(spec, model) for spec in named_attacks.values()]
     options, reading = config.some(*Options.model_fields.keys() - OPENED), config.some(*FOR_DATA)
     if config.features:  # the audit draws the rows, once it has seen every category that the file holds
         options["rows"] = reading.pop("rows", None)
@@ -36,13 +44,18 @@ def run(config: Config, on_result: Callable[[Run], None]) -> Run:
     kwargs = options["attack_kwargs"] = evaluation.attack_arguments(config.attack_kwargs)
     if config.x_adv:
         options["x_adv"] = evaluation.read_saved(specs.existing(config.x_adv), data, config.divide)
-    if attack is not None and config.batches is None:
-        data = evaluation.suited(data, attack, model, threat.eps, kwargs)
-    return audit(model, data, threat=threat, attack=attack, progress=True, on_result=on_result, **options)
+    options |= {"progress": True, "on_result": on_result}
+    for attack in attacks if config.batches is None else ():
+        if not (config.is_study and builder_parameters(attack)):
+            data = evaluation.suited(data, attack, model, threats[0].eps, kwargs)
+    if config.is_study:
+        named = models if config.models else model
+        return study(named, data, threats=threats, attacks=named_attacks, seeds=config.seeds, **options)
+    return audit(model, data, threat=threats[0], attack=next(iter(attacks), None), **options)
 
 
-def declared_threat(config: Config) -> Threat:
-    options = config.some("norm", "eps", "bounds", "grid", "access", "features", "top_k")
+def declared_threat(config: Config, eps: Any) -> Threat:
+    options = config.some("norm", "bounds", "grid", "access", "features", "top_k") | {"eps": eps}
     if config.constraints:
         options["constraints"] = [each for given in config.constraints for each in _expressions(given)]
     if config.mask:

@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 
 from claimforge.adapters.behaviour import anchors_of
+from claimforge.adapters.sample import Sample
 from claimforge.claims.conclude import recount
 from claimforge.evidence import codecs
 from claimforge.evidence.bundle import Tensors
@@ -25,8 +26,9 @@ from claimforge.evidence.schema import (
     Source,
     Status,
 )
-from claimforge.judge.ledger import AUDITED
+from claimforge.judge.ledger import ATTACKS, AUDITED, OTHER_MODELS
 from claimforge.ladder.context import AuditContext
+from claimforge.ladder.rungs.attack_effort import AttackEffort
 from claimforge.ladder.rungs.budget_curve import BudgetCurve
 from claimforge.ladder.rungs.contract import Contract
 from claimforge.ladder.rungs.effort import Effort, search_curve
@@ -96,6 +98,7 @@ def observations(
         ladder.find(WithoutGradients),
     )
     settled = (proof := ladder.find(Proof)) and len(proof.proved) == len(audit.ledger.standing)
+    theirs = ladder.find(AttackEffort)
     precision = str(served.pipeline.dtype or space.dtype).removeprefix("torch.")
     if gradients and gradients.preferred == "exact" and audit.searcher.bf16_gradient:
         precision = f"bfloat16 screening, then {precision}"
@@ -108,7 +111,7 @@ def observations(
         ],
         sources=_sources(audit, ladder, findings, audited),
         still_climbing=bool(effort and effort.still_climbing and not settled),
-        effort_curves=[search_curve(audit), *filter(None, [effort.audited_curve])] if effort else [],
+        effort_curves=[search_curve(audit), *([theirs.curve] if theirs else [])] if effort else [],
         duels=list(gradient_free.comparisons if gradient_free else ()),
         probes=list(gradients.probes if gradients else ()),
         threat=space.record(),
@@ -166,6 +169,14 @@ def _sources(
         for key, (name, access) in SOURCES.items()
         if key in audit.ledger.broken_by or key in fired
     ]
+    for key, name in (
+        (ATTACKS, "the study's attacks"),
+        (OTHER_MODELS, "transfer from the study's other models"),
+    ):
+        if key in audit.ledger.broken_by:
+            sources.append(
+                Source(id=key, name=name, access=audit.space.threat.access, role="pooled", fired=None)
+            )
     if audited and audited.completed:
         # An attack that is at fault is not named among those that the claim rests on.
         sound = not any(finding.severity == "error" and not finding.withholds for finding in findings)
@@ -202,15 +213,15 @@ def tensors(audit: AuditContext, ladder: Ladder) -> Tensors:
         anchors = anchors_of(audit.sample, audit.space.record())
         groups["anchors"] = {"rows": anchors, "originals": audit.sample.x.numpy()[anchors].reshape(shape)}
     if forced := ladder.find(ForcedSuccess):
-        groups["forced"] = dict(forced.artefact)
-    for arrays in groups.values() if audit.sample.missing else ():
-        inputs = {name: values for name, values in arrays.items() if values.dtype.kind == "f"}
-        arrays |= {
-            name: audit.sample.with_nan(torch.from_numpy(values)).numpy() for name, values in inputs.items()
-        }
-    return {
-        name: arrays | {"rows": audit.sample.positions(arrays["rows"])} for name, arrays in groups.items()
-    }
+        groups["forced"] = forced.artefact
+    return {name: as_stored(audit.sample, arrays) for name, arrays in groups.items()}
+
+
+def as_stored(sample: Sample, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """With the user's row numbers, and NaN where values are missing."""
+    inputs = {name: values for name, values in arrays.items() if values.dtype.kind == "f" and sample.missing}
+    blanked = {name: sample.with_nan(torch.from_numpy(values)).numpy() for name, values in inputs.items()}
+    return arrays | blanked | {"rows": sample.positions(arrays["rows"])}
 
 
 def private(evidence: Evidence, stored: Tensors) -> Evidence:

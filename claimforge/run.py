@@ -1,19 +1,26 @@
-"""What an audit returns, and `load` reads back. No torch."""
+"""What an audit and a study return, and `load` reads back. No torch."""
 
 from __future__ import annotations
 
+import math
 import os
 import textwrap
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from claimforge.claims import table_findings
 from claimforge.claims.format2 import bracket_text
+from claimforge.claims.grid import grid_of, headline
+from claimforge.claims.table import ResultsTable, survivors
+from claimforge.claims.table_findings import StudyFinding
 from claimforge.claims.wording import counted, percent, too_small
 from claimforge.errors import InputError
-from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.bundle import Bundle, BundleLike
 from claimforge.evidence.schema import Audited, Evidence, Finding, Result, Rung, Scope, Verdict
 from claimforge.evidence.stores import printable
+from claimforge.evidence.study import WORST_CASE, Cell, StudyBundle, open_any
 
 if TYPE_CHECKING:
     import numpy as np
@@ -87,7 +94,7 @@ class Run:
         return broken, np.empty((0, *self.evidence.data.shape), np.float32)
 
     def report(self, path: str | os.PathLike[str], **options: Any) -> Any:
-        """Writes .html, .pdf, .md or .tex. The options are those of `claimforge.report`."""
+        """Writes .html, .pdf, .docx, .md or .tex. The options are those of `claimforge.report`."""
         from claimforge.reports import report
 
         return report(self, path, **options)
@@ -130,9 +137,118 @@ class Run:
         )
 
 
-def load(path: BundleLike) -> Run:
-    """Opens a bundle's folder or zip. Each file is checked against the manifest as it is read."""
-    return Run(open_bundle(path))
+class Study:
+    """A finished study. `print(study)` gives its summary."""
+
+    def __init__(self, bundle: StudyBundle, path: str | os.PathLike[str] | None = None) -> None:
+        self.bundle, self.results = bundle, ResultsTable(bundle)
+        self.path = bundle.path if path is None else Path(path).expanduser()
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst of its cells' verdicts."""
+        return self.bundle.record.verdict
+
+    @cached_property
+    def findings(self) -> list[StudyFinding]:
+        """One for each cause, with `where` it was found, and those that only the table shows."""
+        return table_findings.findings(self.results)
+
+    def table(self) -> pd.DataFrame:
+        """One row for each model, threat, attack and seed, and one for each worst case."""
+        import pandas as pd
+
+        rows = pd.DataFrame([_cell_row(cell) for cell in self.bundle.cells])
+        counts = dict.fromkeys(("seed", "survivors", "worst_case"), "Int64")
+        return rows.astype(counts | {"accuracy": "float64", "reported": "float64"})
+
+    def comparisons(self) -> pd.DataFrame:
+        """For each pair of models at each bound: the difference in the worst case, and its paired test."""
+        import pandas as pd
+
+        columns = ["first", "second", "norm", "eps", "difference", "low", "high", "p_value", "ahead"]
+        rows = [
+            (d.first, d.second, *d.bound, d.share, *d.interval, d.p_value, d.ahead or "too close to call")
+            for d in self.results.differences
+        ]
+        return pd.DataFrame(rows, columns=columns)
+
+    def run(
+        self,
+        model: str,
+        eps: float | str,
+        attack: str = WORST_CASE,
+        seed: int | None = None,
+        norm: str | None = None,
+    ) -> Run:
+        """The audit of one cell. Its result and claim are the worst case; `audited` is the attack's own."""
+        from claimforge.threat.declared import norm_name, positive
+
+        for record, bundle in self.bundle.cells:
+            named = (record.model, record.attack) == (model, attack) and seed in (None, record.seed)
+            if (
+                named
+                and math.isclose(record.eps, positive("eps", eps), rel_tol=1e-6)
+                and (norm is None or record.norm == norm_name(norm))
+            ):
+                return Run(bundle)
+        raise InputError(
+            f"the study has no cell for {model!r} at {eps} under {attack!r}; table() lists its cells"
+        )
+
+    def report(self, path: str | os.PathLike[str], **options: Any) -> Any:
+        """Writes .html, .pdf, .docx, .md or .tex. The options are those of `claimforge.report`."""
+        from claimforge.reports import report
+
+        return report(self, path, **options)
+
+    def __repr__(self) -> str:
+        axes = (
+            (len(self.results.models), "model"),
+            (len(self.results.bounds), "bound"),
+            (len(self.results.attacks), "attack"),
+        )
+        return f"<Study of {', '.join(counted(*axis) for axis in axes)}: {self.verdict}>"
+
+    def __str__(self) -> str:
+        grid = grid_of(self.results)
+        rows = [grid.head, *([cell.text for cell in row] for row in grid.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [f"Verdict: {self.verdict}. {headline(self.results)}.", ""]
+        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = [*map(printable, lines), _indented(grid.legend)]
+        for each in (
+            each for each in self.findings if each.finding.severity != "note" or each.finding.withholds
+        ):
+            finding = each.finding
+            lines += ["", printable(f"{finding.severity} {finding.code}: {finding.title}")]
+            lines += map(_indented, (f"In {each.where}.", each.evidence_text, f"Remedy: {finding.remedy}"))
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return f'<pre class="tex2jax_ignore mathjax_ignore">{escape(str(self))}</pre>'
+
+
+def _cell_row(cell: Cell) -> dict[str, Any]:
+    evidence, count = cell.evidence, survivors(cell)
+    result, audited = evidence.result, evidence.audited
+    return cell.record.model_dump(exclude={"tensors"}) | {
+        "survivors": count,
+        "examples": result.examples,
+        "verdict": evidence.verdict,
+        "accuracy": None if count is None else count / result.examples,
+        "reported": audited.reported if audited else None,
+        "worst_case": None if evidence.claim is None else result.survivors,
+        "proved": result.proved,
+        "clean_correct": result.clean_correct,
+        "cause": next((finding.code for finding in evidence.findings if finding.severity == "error"), ""),
+    }
+
+
+def load(path: BundleLike) -> Any:
+    """Opens a folder or zip as a Run or a Study. Each file is checked against the manifest as it is read."""
+    bundle = open_any(path)
+    return Study(bundle) if isinstance(bundle, StudyBundle) else Run(bundle)
 
 
 def _facts(evidence: Evidence) -> list[tuple[str, str]]:

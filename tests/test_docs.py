@@ -22,6 +22,7 @@ RUN = (
     "black-boxes",
     "proofs",
     "cluster",
+    "studies",
 )
 
 

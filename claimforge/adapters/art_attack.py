@@ -43,7 +43,7 @@ class ArtAttack(Attack):
 
     def effective(self, name: str) -> Any:
         """What really runs: PGD and AutoAttack hand their work to inner attacks with settings of their own."""
-        outer, *inner = _family(self.attack)
+        outer, *inner = family(self.attack)
         return next((getattr(part, name) for part in (*inner, outer) if hasattr(part, name)), None)
 
     def settings(self) -> Measurements:
@@ -55,7 +55,7 @@ class ArtAttack(Attack):
         return {name: value for name, value in plain.items() if value is not None}
 
     def modules(self) -> list[nn.Module]:
-        return [module for part in _family(self.attack) for module in estimator_modules(part.estimator)]
+        return [module for part in family(self.attack) for module in estimator_modules(part.estimator)]
 
     def std(self) -> Tensor | None:
         """What the estimator's own preprocessing divides by."""
@@ -72,9 +72,9 @@ class ArtAttack(Attack):
         return torch.tensor(scores).reshape(len(points), -1)
 
     def _generate(self, rows: Tensor, batch: Tensor, variation: Variation) -> Any:
-        attack, context = _copied(self.attack), self.context
+        attack, context = copied(self.attack), self.context
         estimator = self._wrapped(variation.model) if variation.model else None
-        for part in _family(attack):
+        for part in family(attack):
             vars(part).update(
                 {
                     name: context.for_rows(value, rows)
@@ -100,23 +100,23 @@ class ArtAttack(Attack):
         )
 
 
-def _family(attack: Any) -> Iterator[Any]:
+def family(attack: Any) -> Iterator[Any]:
     """The attack, then the attacks inside it."""
     yield attack
     for value in vars(attack).values():
         for part in value if isinstance(value, list) else [value]:
             if is_art(part, "Attack"):
-                yield from _family(part)
+                yield from family(part)
 
 
-def _copied(thing: Any) -> Any:
+def copied(thing: Any) -> Any:
     """Attacks are copied and estimators shared: a deep copy of an estimator writes its weights to disk."""
     if isinstance(thing, list):
-        return [_copied(part) for part in thing]
+        return [copied(part) for part in thing]
     if not is_art(thing, "Attack"):
         return thing
     twin = copy.copy(thing)
-    vars(twin).update({name: _copied(value) for name, value in vars(thing).items()})
+    vars(twin).update({name: copied(value) for name, value in vars(thing).items()})
     return twin
 
 

@@ -67,6 +67,8 @@ class ServedModel:
         self.forward_passes = self.gradient_passes = 0
         self.reserved = self.unplanned = 0
         """Under a cap: queries that later work needs, and further ones that it is meant to have."""
+        self.kept_back = 0
+        """Under a cap: the queries of a study's later steps."""
         self.weights_digest = pipeline.weights_digest()
         self.behaviour: Behaviour | None = None
         self._try_missing_values(sample)
@@ -134,7 +136,7 @@ class ServedModel:
         if self.max_queries is None:
             return np.inf
         spent = self.forward_passes + self.pipeline.uncounted()
-        return self.max_queries // self.pipeline.calls - spent - self.reserved
+        return self.max_queries // self.pipeline.calls - spent - self.reserved - self.kept_back
 
     @property
     def allowance(self) -> float:

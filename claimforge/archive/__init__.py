@@ -1,8 +1,8 @@
 """What is done with a finished bundle: verifying, packing, signing and comparing. No torch."""
 
 from claimforge.archive.checking import verify
-from claimforge.archive.comparing import diff
 from claimforge.archive.comparison import Comparison
+from claimforge.archive.diffing import diff
 from claimforge.archive.packing import Packed, pack
 from claimforge.archive.problems import Problem, Verification
 from claimforge.archive.signing import keygen

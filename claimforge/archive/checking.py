@@ -1,25 +1,17 @@
 """Verifies a bundle without its model: the files, then the schema, then the arithmetic."""
 
-from __future__ import annotations
-
-import json
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
 
 from claimforge.archive import signing
+from claimforge.archive.consistency import guarded, inconsistencies
+from claimforge.archive.decoding import decode_bundle, decode_whole_study
 from claimforge.archive.integrity import Contents, declarations
 from claimforge.archive.problems import Problem, Verification
 from claimforge.claims.wording import counted
-from claimforge.errors import InputError, one_line
 from claimforge.evidence import bagit, codecs, layout
-from claimforge.evidence.bundle import Bundle, BundleLike, StoredBundle, Tensors, count_records, locate
-from claimforge.evidence.schema import Evidence
+from claimforge.evidence.bundle import BundleLike, StoredBag
 from claimforge.evidence.stores import Damaged, Memory, Store, open_store
-
-if TYPE_CHECKING:
-    import pandas as pd
+from claimforge.evidence.study import as_study, locate_any
 
 
 def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verification:
@@ -52,108 +44,73 @@ def verify(bundle: BundleLike, *, key: signing.KeyPath | None = None) -> Verific
 
 def _store(source: BundleLike) -> Store:
     """What is on disk now, for anything that is on disk."""
-    bundle = locate(source)
-    if isinstance(bundle, StoredBundle):
+    bundle = locate_any(source)
+    if isinstance(bundle, StoredBag):
         return bundle.store.afresh()
     path = getattr(source, "path", None)
     return Memory(bundle.files()) if path is None else open_store(path)
 
 
 def _refuse_newer_format(contents: Contents, found: Verification) -> None:
+    name = contents.first
     try:
         with suppress(Damaged):  # reported with the schema
-            codecs.check_format(contents.files.get(layout.EVIDENCE, b""))
+            codecs.check_format(contents.files.get(name, b""), name)
     except codecs.NewerFormat as error:
-        if all(problem.file != layout.EVIDENCE for problem in contents.problems):
+        if all(problem.file != name for problem in contents.problems):
             raise codecs.NewerFormat(f"{found.bundle}: {error}") from error
-        found.problems.append(Problem(layout.EVIDENCE, str(error).removeprefix(f"{layout.EVIDENCE} ")))
+        found.problems.append(Problem(name, str(error).removeprefix(f"{name} ")))
 
 
 def _check_payload(contents: Contents, found: Verification) -> None:
+    files, redacted = contents.files, layout.REDACTED_FROM in contents.files
     try:
-        for problem in _payload_problems(contents, found):
-            found.problems.append(problem)
+        decoded = (
+            decode_whole_study(files, redacted)
+            if contents.first == layout.STUDY
+            else decode_bundle(files, redacted)
+        )
     except Damaged as error:
         found.problems.append(Problem(error.file, error.problem))
-    except (ArithmeticError, LookupError, ValueError) as error:
-        # Values of the right types that no audit writes, such as bounds that do not fit the inputs.
-        found.problems.append(
-            Problem(layout.EVIDENCE, f"has values that do not fit together ({one_line(error)})")
-        )
-
-
-def _payload_problems(contents: Contents, found: Verification) -> Iterator[Problem]:
-    from claimforge.archive import points
-
-    files = contents.files
-    evidence = codecs.decode_evidence(files[layout.EVIDENCE])
-    json.loads(files[layout.EVIDENCE], object_pairs_hook=_refuse_repeats)
-    rows = codecs.decode_rows(files[layout.ROWS], evidence.format)
-    tensors = {
-        group: codecs.decode_tensors(name, files[name])
-        for group, name in layout.TENSORS.items()
-        if name in files
-    }
-    points.check_shapes(evidence, tensors)
-    found.verdict, found.records = evidence.verdict, count_records(tensors)
-    redacted = layout.REDACTED_FROM in files
-    yield from inconsistencies(evidence, rows, tensors, redacted)
-    yield from declarations(contents, found.records)
-
-    found.checked.append(
-        f"arithmetic: counts, intervals, verdict and claim follow from {counted(len(rows), 'row')}"
+        return
+    found.problems += inconsistencies(decoded)
+    study = as_study(decoded)
+    found.verdict, found.records = study.record.verdict, decoded.records
+    found.problems += guarded(contents.first, declarations(contents, found.records))
+    if found.problems:
+        return
+    first, audits = (
+        study.cells[0].bundle,
+        f" in each of {len(study.cells):,} audits" if study is decoded else "",
     )
+    rows = counted(len(first.rows), "row")
+    found.checked.append(f"arithmetic: counts, intervals, verdict and claim follow from {rows}{audits}")
+    if study is decoded:
+        found.checked.append(
+            "table: the audits share one sample, and no row survives a bound above one that broke it"
+        )
     if redacted:
-        original = bagit.sha256(files[layout.REDACTED_FROM])
         listed = bagit.read_manifest(layout.REDACTED_FROM, files[layout.REDACTED_FROM])
-        whole = listed.get(layout.EVIDENCE) == contents.digests[layout.EVIDENCE]
-        kept = "all that is left" if whole else "the row table"
+        whole = all(listed.get(name) == contents.digests[name] for name in filter(layout.is_payload, files))
+        kept, original = (
+            "all that is left" if whole else "the row table",
+            bagit.sha256(files[layout.REDACTED_FROM]),
+        )
         found.checked.append(f"redaction: {kept} is as in the bundle with digest {original}")
         if not whole:
             found.not_checked.append(
-                "that evidence.json is as in that bundle: text from the data was taken out of it"
+                "that the evidence is as in that bundle: text from the data was taken out of it"
             )
-    if redacted or not evidence.settings.store_inputs:
+    if redacted or not first.evidence.settings.store_inputs:
         found.not_checked.append(f"distances: the inputs were {'redacted' if redacted else 'never stored'}")
     else:
-        stored = counted(int(rows["distance"].count()), "counterexample")
-        held = counted(found.records, "audited record")
-        found.checked.append(f"distances: {stored} measured again; the bundle holds {held}")
-
-
-def inconsistencies(
-    evidence: Evidence, rows: pd.DataFrame, tensors: Tensors, redacted: bool
-) -> Iterator[Problem]:
-    """Where the parts of a bundle contradict each other. The tensors must have their shapes."""
-    from claimforge.archive import arithmetic, points
-
-    yield from (faults := list(arithmetic.check_rows(evidence, rows)))
-    if not faults:
-        yield from arithmetic.check_conclusions(evidence, rows)
-        yield from points.check_points(evidence, rows, tensors, redacted)
-
-
-def require_consistent(bundle: Bundle) -> None:
-    """A number that was edited on disk must not come out in print, even with its checksum put right."""
-    from claimforge.archive.points import check_shapes
-
-    try:
-        check_shapes(bundle.evidence, bundle.tensors)
-        problem: object = next(
-            inconsistencies(bundle.evidence, bundle.rows, bundle.tensors, bundle.redacted), None
+        points = {
+            id(arrays): len(arrays["rows"])
+            for _, bundle in study.cells
+            for arrays in [bundle.tensors["counterexamples"]]
+        }
+        stored, held = (
+            counted(sum(points.values()), "counterexample"),
+            counted(found.records, "audited record"),
         )
-    except Damaged as error:
-        problem = error
-    except InputError:
-        raise
-    except (ArithmeticError, LookupError, ValueError) as error:
-        problem = f"its values do not fit together ({one_line(error)})"
-    if problem:
-        raise InputError(f"{bundle.path} fails verification: {problem}")
-
-
-def _refuse_repeats(pairs: list[tuple[str, Any]]) -> None:
-    """Readers disagree on which of two values counts, so a person could be shown the one not verified."""
-    for name, count in Counter(name for name, _ in pairs).items():
-        if count > 1:
-            raise Damaged(layout.EVIDENCE, f"gives {name!r} twice")
+        found.checked.append(f"distances: {stored} measured again; the bundle holds {held}")

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from claimforge.archive.comparison import Change, Comparison, Paired
 from claimforge.claims.format2 import domain_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text
-from claimforge.errors import InputError
-from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.bundle import Bundle
 from claimforge.evidence.identity import compare_models
 from claimforge.evidence.schema import Evidence
 
@@ -30,14 +29,7 @@ _DOMAIN = {
 }
 
 
-def diff(old: BundleLike, new: BundleLike, *, alpha: float = 0.05, strict: bool = False) -> Comparison:
-    """A regression is a worse verdict, a new error finding, or a fall in survivors with p below `alpha`.
-
-    With `strict`, any row that survived and no longer does is one too.
-    """
-    if not 0 < alpha < 1:
-        raise InputError(f"alpha must lie between 0 and 1, not {alpha}")
-    before, after = open_bundle(old), open_bundle(new)
+def compare(before: Bundle, after: Bundle, alpha: float, strict: bool) -> Comparison:
     a, b = before.evidence, after.evidence
     survivors = clean = None
     changed = {}

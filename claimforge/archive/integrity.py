@@ -19,12 +19,14 @@ class Contents:
         self.sizes = store.sizes
         self.files: dict[str, bytes] = {}
         self.problems: list[Problem] = []
-        for name in layout.FILES:
-            if name in store.sizes or name in layout.REQUIRED:
-                try:
-                    self.files[name] = store.read(name)
-                except Damaged as error:
-                    self.problems.append(Problem(error.file, error.problem))
+        self.required = layout.required(store.sizes)
+        self.first = layout.STUDY if layout.is_study(store.sizes) else layout.EVIDENCE
+        """The file that gives the format."""
+        for name in dict.fromkeys([*self.required, *layout.known(store.sizes)]):
+            try:
+                self.files[name] = store.read(name)
+            except Damaged as error:
+                self.problems.append(Problem(error.file, error.problem))
         self.digests = {name: bagit.sha256(content) for name, content in self.files.items()}
         self.problems += self._strangers()
         self.problems += self._against(layout.MANIFEST, payload=True)
@@ -34,10 +36,12 @@ class Contents:
 
     @property
     def payload_intact(self) -> bool:
-        return layout.MANIFEST in self.files and not any(p.file in layout.PAYLOAD for p in self.problems)
+        return layout.MANIFEST in self.files and not any(
+            layout.is_payload(p.file) and layout.kind(p.file) for p in self.problems
+        )
 
     def _strangers(self) -> Iterator[Problem]:
-        for name in sorted(self.sizes.keys() - set(layout.FILES)):
+        for name in sorted(self.sizes.keys() - set(layout.known(self.sizes))):
             if name == layout.PROGRESS[0]:
                 yield Problem(name, UNFINISHED)
             else:
@@ -55,7 +59,7 @@ class Contents:
         for name in sorted(covered - listed.keys()):
             yield Problem(name, f"is not listed in {manifest}")
         for name, digest in listed.items():
-            if name not in self.sizes and name not in layout.REQUIRED:
+            if name not in self.sizes and name not in self.required:
                 yield Problem(name, f"is listed in {manifest} but missing")
             elif name in self.files and self.digests[name] != digest:
                 yield Problem(name, f"does not match its checksum in {manifest}")
@@ -72,7 +76,7 @@ def declarations(contents: Contents, records: int) -> Iterator[Problem]:
     if layout.REDACTED_FROM in contents.files:
         original = bagit.read_manifest(layout.REDACTED_FROM, contents.files[layout.REDACTED_FROM])
         for name in filter(layout.is_payload, contents.files):
-            if name in layout.TENSORS.values():
+            if layout.holds_inputs(name):
                 yield Problem(
                     name, f"is present although {layout.REDACTED_FROM} marks the bundle as redacted"
                 )
@@ -81,4 +85,4 @@ def declarations(contents: Contents, records: int) -> Iterator[Problem]:
 
 
 def _rewritten(name: str, content: bytes) -> bool:
-    return name == layout.EVIDENCE and privacy.may_be_rewritten(content)
+    return layout.kind(name) == layout.EVIDENCE and privacy.may_be_rewritten(content)

@@ -12,9 +12,10 @@ from claimforge.archive.zips import write_zip
 from claimforge.claims.wording import counted
 from claimforge.errors import InputError
 from claimforge.evidence import bagit, layout
-from claimforge.evidence.bundle import Bundle, BundleLike, bag, locate
+from claimforge.evidence.bundle import BundleLike, bag
 from claimforge.evidence.durable import replacing
 from claimforge.evidence.privacy import without_data
+from claimforge.evidence.study import locate_any
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def pack(
 
     A bundle that fails verification is refused, so that a signature never vouches for one.
     """
-    source, out = locate(bundle), Path(out).expanduser()
+    source, out = locate_any(bundle), Path(out).expanduser()
     key = None if sign is None else signing.private_key(sign, passphrase)
     _check_destination(out, getattr(bundle, "path", source.path))
     if not (found := verify(source)):
@@ -68,7 +69,7 @@ def pack(
     files = source.files()
     earlier: Literal["kept", "dropped"] | None = None
     if redact:
-        files = _redacted(files, source)
+        files = _redacted(files, source.created)
     if key is not None:
         files[layout.SIGNATURE] = signing.sign(files, key)
     elif (
@@ -94,14 +95,18 @@ def _check_destination(out: Path, source: Path | None) -> None:
         raise InputError(f"writing {out} would change the bundle that is being packed; choose another place")
 
 
-def _redacted(files: dict[str, bytes], bundle: Bundle) -> dict[str, bytes]:
+def _redacted(files: dict[str, bytes], created: str) -> dict[str, bytes]:
     """The original's manifest stays, so that what is left can still be tied to the original's digest."""
-    kept = {name: files[name] for name in layout.PAYLOAD if name not in layout.TENSORS.values()}
-    kept[layout.EVIDENCE] = without_data(kept[layout.EVIDENCE])
-    if kept == {name: content for name, content in files.items() if layout.is_payload(name)}:
+    payload = {name: content for name, content in files.items() if layout.is_payload(name)}
+    kept = {
+        name: without_data(content) if layout.kind(name) == layout.EVIDENCE else content
+        for name, content in payload.items()
+        if not layout.holds_inputs(name)
+    }
+    if kept == payload:
         return files
     original = files.get(layout.REDACTED_FROM, files[layout.MANIFEST])
-    return bag(kept, bundle.evidence.created, records=0) | {layout.REDACTED_FROM: original}
+    return bag(kept, created, records=0) | {layout.REDACTED_FROM: original}
 
 
 def _write(out: Path, files: dict[str, bytes], overwrite: bool) -> None:

@@ -71,7 +71,11 @@ def sentence(seen: Observations, scope: Scope, result: Result) -> str:
         *(f"{count:,} {what}" for what, count in counts.items() if count),
     ]
     untested = [source.name for source in seen.sources if source.role == "audited" and source.fired is None]
-    also = f", with the verified points of {listed(untested)} (untested)," if untested else ""
+    others = [f"{listed(untested)} (untested)"] if untested else []
+    others += [
+        source.name for source in seen.sources if source.role == "pooled" and result.attacks[source.id]
+    ]
+    also = f", with the verified points of {listed(others)}," if others else ""
     bracket = f"; by an exact solver, {bracket_text(result)}" if bracket_text(result) else ""
     return (
         f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no "

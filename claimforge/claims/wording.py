@@ -24,6 +24,15 @@ def eps_text(eps: float) -> str:
     return f"{levels:g}/255" if in_levels and not math.isclose(eps, round(eps, 4)) else number(eps)
 
 
+def bound_text(norm: str, eps: float) -> str:
+    return f"{NORMS[norm]} ε = {eps_text(eps)}"
+
+
+def points(share: float) -> str:
+    """A difference between two shares."""
+    return f"{100 * share:.1f} points"
+
+
 def percent(share: float | None) -> str:
     """One decimal, or more where one would turn some into none or all."""
     if share is None:

@@ -21,6 +21,9 @@ METAVARS = {
     **dict.fromkeys(("timeout", "attack_timeout", "proof_seconds"), "SECONDS"),
     "attack": "FILE.py:NAME",
     "attack_kwargs": "NAME=VALUE",
+    "attacks": "NAME=FILE.py:NAME",
+    "models": "NAME=MODEL",
+    "seeds": "N,N,…",
     "bounds": "LOW,HIGH",
     "headers_env": "HEADER=VARIABLE",
     "normalize": "MEAN STD",
@@ -28,7 +31,7 @@ METAVARS = {
     "scheduler": "ADDRESS",
     "size": "H,W",
 }
-TABLES = ("attack_kwargs", "headers_env")
+TABLES = ("attack_kwargs", "headers_env", "models", "attacks")
 SINGULAR = {"labels": "--label", "constraints": "--constraint"}
 
 
@@ -66,11 +69,13 @@ def command(ctx: click.Context, /, file: Path | None, **options: Any) -> None:
       claimforge audit --model model.py:net --data test.npz \\
         --norm linf --eps 8/255 --bounds 0,1 --out runs/net
 
+    Several bounds (--eps 2/255,4/255), --models, --attacks or --seeds make it a study of a whole table.
+
     Exit status: 0 the evaluation stands; 1 it is overturned or withheld; 2 the audit could not run.
     """
     flags = {n: v for n, v in options.items() if ctx.get_parameter_source(n) is ParameterSource.COMMANDLINE}
     flags |= {name: dict(_assignment(name, text) for text in flags[name]) for name in TABLES if name in flags}
-    if file is None and "model" not in flags and Path("audit.toml").is_file():
+    if file is None and not flags.keys() & {"model", "models"} and Path("audit.toml").is_file():
         file = Path("audit.toml")
     config = configure(file, flags)
     require_room(Path(config.out or "").expanduser(), config.overwrite)

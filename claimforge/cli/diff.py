@@ -15,7 +15,7 @@ from claimforge.archive import diff
 @click.option("--strict", is_flag=True, help="Count any lost survivor as a regression.")
 @click.option("--output-format", type=click.Choice(["text", "json"]), default="text", show_default=True)
 def command(old: str, new: str, alpha: float, strict: bool, output_format: str) -> None:
-    """Say what changed from the bundle OLD to NEW: scope, model, findings and rows.
+    """Say what changed from OLD to NEW, two bundles or two studies: scope, model, findings and rows.
 
     A regression is a worse verdict, a new error finding, or a fall in survivors that a paired test does not
     put down to chance.

@@ -11,7 +11,7 @@ from claimforge.errors import InputError
 from claimforge.evidence import layout
 
 if TYPE_CHECKING:
-    from claimforge.run import Run
+    from claimforge.run import Run, Study
 
 
 def reports_beside(bundle: Path) -> list[Path]:
@@ -37,7 +37,7 @@ def require_room(bundle: Path, overwrite: bool) -> None:
         raise InputError(f"{report} is the report of an earlier audit: {choice}")
 
 
-def finish(run: Run) -> None:
+def finish(run: Run | Study) -> None:
     from claimforge.reports import PdfUnavailable
     from claimforge.reports.destination import Occupied
 

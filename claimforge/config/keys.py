@@ -1,5 +1,6 @@
 """The keys of audit.toml, which are also the flags: the options of `audit`, and how to find its arguments."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, NonNegativeInt
@@ -23,6 +24,12 @@ def _listed(value: Any) -> Any:
     if isinstance(value, str):
         return [part.strip() for part in value.strip("()[] ").split(",")]
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _one_or_several(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"0,\d+", value.strip()):
+        raise ValueError  # a decimal comma, since no bound is 0
+    return _listed(value) if isinstance(value, str) and "," in value else value
 
 
 def _pair(value: Any) -> Any:
@@ -77,7 +84,9 @@ class ThreatKeys(Keys):
     """The threat, in the units of the data. Declare what you mean to claim; do not copy it from the attack"""
 
     norm: str | None = key("linf, l2 or l1.", '"linf"')
-    eps: Amount | None = key("The budget: a number, or a fraction such as 8/255.", '"8/255"')
+    eps: Annotated[Amount | list[Amount], BeforeValidator(_one_or_several)] | None = key(
+        "The budget: a number, or a fraction such as 8/255. Several make a study.", '"8/255"'
+    )
     bounds: Annotated[tuple[End, End], BeforeValidator(_listed)] | None = key(
         "The lowest and highest valid input value.", "[0, 1]"
     )
@@ -118,7 +127,23 @@ class EndpointKeys(Keys):
     retries: NonNegativeInt = key("Further tries after a 429, a 5xx or a time-out (default 6).", "6", 6)
 
 
-GROUPS = (ModelKeys, DataKeys, ThreatKeys, EvaluationOptions, EndpointKeys, RunOptions)
+class StudyKeys(Keys):
+    """For a study of a whole results table. Its `reported` is the path of your own table"""
+
+    models: dict[str, str] = key(
+        "Several models by name, in place of model.", '{ Base = "model.py:base", Ours = "model.py:net" }', {}
+    )
+    attacks: dict[str, str] = key(
+        "Several attacks by name, in place of attack.",
+        '{ FGSM = "attack.py:fgsm", PGD = "attack.py:pgd" }',
+        {},
+    )
+    seeds: Annotated[list[NonNegativeInt], BeforeValidator(_listed)] | None = key(
+        "Run each attack once with each.", "[0, 1, 2]"
+    )
+
+
+GROUPS = (ModelKeys, DataKeys, ThreatKeys, EvaluationOptions, StudyKeys, EndpointKeys, RunOptions)
 REQUIRED = ("model", "data", "norm", "eps", "out")
 FOR_DATA = ("features", "labels", "columns", "classes", "rows", "seed", "divide", "layout", "size", "batches")
 
@@ -128,7 +153,11 @@ def keys_of(group: type[Keys]) -> list[str]:
     return sorted(group.model_fields, key=lambda name: name not in group.__annotations__)
 
 
-class Config(RunOptions, EndpointKeys, EvaluationOptions, ThreatKeys, DataKeys, ModelKeys):
+class Config(RunOptions, EndpointKeys, StudyKeys, EvaluationOptions, ThreatKeys, DataKeys, ModelKeys):
+    @property
+    def is_study(self) -> bool:
+        return bool(self.models or self.attacks or self.seeds or isinstance(self.eps, list))
+
     def some(self, *names: str) -> dict[str, Any]:
         """Those of these settings that were given, as keyword arguments."""
         return {name: getattr(self, name) for name in names if name in self.model_fields_set}

@@ -56,8 +56,16 @@ def configure(path: Path | None, flags: dict[str, Any]) -> Config:
         for name in owned:
             if replaced and name not in flags and settings.pop(name, None):
                 announce(f"{name} in {path} is not used, because --{owner} replaces what it belongs to")
+    for one, several in (("model", "models"), ("attack", "attacks")):
+        for given, other in ((one, several), (several, one)):
+            if given in flags:
+                settings.pop(other, None)
+        if (settings | flags).keys() >= {one, several}:
+            raise InputError(f"give {one} or {several}, not both")
     config = _validated(settings | flags, None)
-    missing = [name for name in REQUIRED if getattr(config, name) is None]
+    missing = [
+        name for name in REQUIRED if getattr(config, name) is None and not (name == "model" and config.models)
+    ]
     if missing := missing + ["bounds"] * (config.bounds is None and config.features is None):
         where = f"in {path}" if path else "in an audit.toml (`claimforge init` writes one)"
         raise InputError(f"give {', '.join(map(flag, missing))}, or the same {where}")
@@ -105,6 +113,8 @@ def _validated(settings: dict[str, Any], path: Path | None) -> Config:
 def _anchored(name: str, value: Any, root: Path) -> Any:
     if name in MODELS:
         return specs.anchored_model(value, root)
+    if name in ("models", "attacks"):
+        return {key: _anchored(name.removesuffix("s"), each, root) for key, each in value.items()}
     if name in (*PATHS, "attack"):
         return specs.anchored(value, root)
     if name == "constraints":
@@ -112,15 +122,19 @@ def _anchored(name: str, value: Any, root: Path) -> Any:
     if name == "attack_kwargs":
         return {key: _anchored("labels", each, root) for key, each in value.items()}
     return (
-        specs.anchored(value, root) if name in ("labels", "target") and specs.is_file_name(value) else value
+        specs.anchored(value, root)
+        if name in ("labels", "reported", "target") and specs.is_file_name(value)
+        else value
     )
 
 
 def _check_files(config: Config) -> None:
-    for spec in config.some(*MODELS).values():
+    for spec in (*config.some(*MODELS).values(), *config.models.values()):
         specs.model_kind(spec)
-    if config.attack:
-        specs.code(config.attack)
+    for spec in filter(None, (config.attack, *config.attacks.values())):
+        specs.code(spec)
+    if config.models and config.weights:
+        raise InputError("with several models, give each its own weights, as file.py:builder@weights")
     for spec in config.some("data", "features", "mask", "x_adv").values():
         specs.existing(found.file if (found := specs.as_code(spec)) else spec)
     for spec in filter(specs.is_file_name, [config.labels, config.target, *config.constraints]):

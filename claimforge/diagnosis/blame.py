@@ -28,7 +28,8 @@ def blame(symptoms: Mapping[Diagnosis, Symptom], harms: Sequence[Harm]) -> list[
         ranked |= _answering(
             {e: s for e, s in ranked.items() if harm.name in e.explains and e not in cleared}, harm
         )
-    notes = {entry for entry in cleared if not entry.always_warns} | _consequences(ranked)
+    consequences = _consequences(ranked)
+    notes = {entry for entry in cleared if not entry.always_warns} | consequences
     final = {
         entry: symptom._replace(certainty=NOTE) if entry in notes else symptom
         for entry, symptom in ranked.items()
@@ -36,7 +37,13 @@ def blame(symptoms: Mapping[Diagnosis, Symptom], harms: Sequence[Harm]) -> list[
     order = sorted(
         final, key=lambda entry: -(SUSPECT if final[entry].certainty == FAULT else final[entry].certainty)
     )
-    return [_finding(entry, final[entry]) for entry in order]
+    errors = [entry.code for entry in order if final[entry].certainty >= ERROR]
+    causes = {
+        entry: next((code for code in errors if code in entry.follows), errors[0])
+        for entry in consequences
+        if errors
+    }
+    return [_finding(entry, final[entry], causes.get(entry)) for entry in order]
 
 
 def _answering(candidates: dict[Diagnosis, Symptom], harm: Harm) -> dict[Diagnosis, Symptom]:
@@ -67,7 +74,7 @@ def _consequences(symptoms: dict[Diagnosis, Symptom]) -> set[Diagnosis]:
     }
 
 
-def _finding(entry: Diagnosis, symptom: Symptom) -> Finding:
+def _finding(entry: Diagnosis, symptom: Symptom, follows: str | None) -> Finding:
     title, _, remedy = entry.manual
     return Finding(
         code=entry.code,
@@ -79,4 +86,5 @@ def _finding(entry: Diagnosis, symptom: Symptom) -> Finding:
         rung=entry.rung,
         withholds=symptom.certainty == FATAL,
         measurements=plain(symptom.measurements),
+        follows=follows,
     )

@@ -31,6 +31,10 @@ class Bundle:
     def __init__(self, evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) -> None:
         self.evidence, self.rows, self.tensors = evidence, rows, tensors
 
+    @property
+    def created(self) -> str:
+        return self.evidence.created
+
     @cached_property
     def evidence_json(self) -> bytes:
         return codecs.encode_evidence(self.evidence)
@@ -56,19 +60,22 @@ class Bundle:
         return bag(payload, self.evidence.created, self.records)
 
 
-class StoredBundle(Bundle):
+class StoredBag:
     """Checks each file against the manifest as it is first read. Only `verify` checks the rest."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self.path = store, store.path
+        self.store = store
+        self.path: Path | None = store.path
         self.redacted = layout.REDACTED_FROM in store.sizes
 
     @contextmanager
-    def _naming_the_bundle(self) -> Iterator[None]:
+    def naming_the_bundle(self, file: str | None = None) -> Iterator[None]:
         try:
             yield
         except Damaged as error:
-            raise InputError(f"{self.path} is damaged: {error}") from error
+            raise InputError(
+                f"{self.path} is damaged: {Damaged(file or error.file, error.problem)}"
+            ) from error
         except codecs.NewerFormat as error:
             raise codecs.NewerFormat(f"{self.path}: {error}") from error
 
@@ -81,59 +88,73 @@ class StoredBundle(Bundle):
             raise Damaged(name, f"does not match its checksum in {layout.MANIFEST}")
         return content
 
-    def _payload(self, name: str) -> bytes:
+    def payload(self, name: str) -> bytes:
         return self._checked(name, self.store.read(name))
 
-    @cached_property
-    def evidence_json(self) -> bytes:
-        with self._naming_the_bundle():
-            content = self.store.read(layout.EVIDENCE)
-            codecs.check_format(content)  # first: a later format may keep its checksums in another way
+    def first_file(self, name: str) -> bytes:
+        """The one that says which format the others are in."""
+        with self.naming_the_bundle():
+            content = self.store.read(name)
+            codecs.check_format(content, name)  # first: a later format may keep its checksums in another way
             if layout.DECLARATION not in self.store.sizes:
                 raise Damaged(layout.DECLARATION, "is missing")
-            return self._checked(layout.EVIDENCE, content)
+            return self._checked(name, content)
+
+    @cached_property
+    def digest(self) -> str:
+        with self.naming_the_bundle():
+            return bagit.sha256(self.store.read(layout.MANIFEST))
+
+    def files(self) -> dict[str, bytes]:
+        with self.naming_the_bundle():
+            return {name: self.store.read(name) for name in layout.known(self.store.sizes)}
+
+
+class StoredBundle(StoredBag, Bundle):
+    @cached_property
+    def evidence_json(self) -> bytes:
+        return self.first_file(layout.EVIDENCE)
 
     @cached_property
     def evidence(self) -> Evidence:  # type: ignore[override]
-        with self._naming_the_bundle():
+        with self.naming_the_bundle():
             return codecs.decode_evidence(self.evidence_json)
 
     @cached_property
     def rows(self) -> pd.DataFrame:  # type: ignore[override]
-        with self._naming_the_bundle():
-            return codecs.decode_rows(self._payload(layout.ROWS), self.evidence.format)
+        with self.naming_the_bundle():
+            return codecs.decode_rows(self.payload(layout.ROWS), self.evidence.format)
 
     @cached_property
     def tensors(self) -> Tensors:  # type: ignore[override]
-        with self._naming_the_bundle():
+        with self.naming_the_bundle():
             return {
-                group: codecs.decode_tensors(name, self._payload(name))
+                group: codecs.decode_tensors(name, self.payload(name))
                 for group, name in layout.TENSORS.items()
                 if name in self._manifest
             }
 
-    @cached_property
-    def digest(self) -> str:
-        with self._naming_the_bundle():
-            return bagit.sha256(self.store.read(layout.MANIFEST))
 
-    def files(self) -> dict[str, bytes]:
-        with self._naming_the_bundle():
-            return {name: self.store.read(name) for name in layout.FILES if name in self.store.sizes}
+class Bag(Protocol):
+    """A bundle or a study."""
+
+    def files(self) -> dict[str, bytes]: ...
 
 
 class HasBundle(Protocol):
     @property
-    def bundle(self) -> Bundle: ...
+    def bundle(self) -> Bag: ...
 
 
-BundleLike: TypeAlias = str | os.PathLike[str] | Bundle | HasBundle
+BundleLike: TypeAlias = str | os.PathLike[str] | Bag | HasBundle
 
 
 def locate(source: BundleLike) -> Bundle:
     """As `open_bundle`, but reads no file, so that a damaged bundle can be examined."""
     if isinstance(source, str | os.PathLike):
-        return StoredBundle(open_store(Path(source).expanduser()))
+        if layout.is_study((store := open_store(Path(source).expanduser())).sizes):
+            raise InputError(f"{source} is a study, and one audit is needed here")
+        return StoredBundle(store)
     bundle = getattr(source, "bundle", source)
     if not isinstance(bundle, Bundle):
         raise InputError(f"expected a run or the path of a bundle, not {type(source).__name__}")
@@ -162,15 +183,17 @@ def bag(payload: Mapping[str, bytes], created: str, records: int) -> dict[str, b
     return files | {layout.TAG_MANIFEST: bagit.tag_manifest(files)}
 
 
-def write_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> Path:
+def write_bundle(bundle: Bag, folder: str | os.PathLike[str]) -> Path:
     """Writes into a new or empty folder. bagit.txt comes last, so a part is never taken for the whole."""
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists and is not an empty folder")
     files = bundle.files()
-    (folder / "data").mkdir(parents=True)
+    folders = sorted({(folder / name).parent for name in files})
+    for each in folders:
+        each.mkdir(parents=True, exist_ok=True)
     for name in sorted(files, key=lambda name: name == layout.DECLARATION):
         write_file(folder / name, files[name])
-    sync_folder(folder / "data")
-    sync_folder(folder)
+    for each in reversed(folders):
+        sync_folder(each)
     return folder

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe leads it.
 _FORMULA = r"^[=+\-@\t\r']"
 
@@ -32,17 +33,17 @@ def encode_evidence(evidence: Evidence) -> bytes:
     return evidence.model_dump_json(indent=2).encode() + b"\n"
 
 
-def check_format(content: bytes) -> None:
+def check_format(content: bytes, name: str = layout.EVIDENCE) -> None:
     try:
         document = from_json(content, allow_inf_nan=False)
     except ValueError as error:
-        raise Damaged(layout.EVIDENCE, f"is not valid JSON ({error})") from error
+        raise Damaged(name, f"is not valid JSON ({error})") from error
     number = document.get("format") if isinstance(document, dict) else None
     if not isinstance(number, int) or number < 1:
-        raise Damaged(layout.EVIDENCE, "has no format number")
+        raise Damaged(name, "has no format number")
     if number > FORMAT:
         raise NewerFormat(
-            f"{layout.EVIDENCE} is in format {number}, which is newer than this release of claimforge reads "
+            f"{name} is in format {number}, which is newer than this release of claimforge reads "
             f"(format {FORMAT}); upgrade claimforge"
         )
 
@@ -52,11 +53,15 @@ def decode_evidence(content: bytes) -> Evidence:
     try:
         evidence = Evidence.model_validate_json(content, strict=True)
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3]]
-        raise Damaged(layout.EVIDENCE, f"does not fit the schema ({'; '.join(faults)})") from error
+        raise misfit(layout.EVIDENCE, error) from error
     for name in _later_fields(evidence, evidence.format):
         raise Damaged(layout.EVIDENCE, f"has {name}, which is no part of format {evidence.format}")
     return evidence
+
+
+def misfit(name: str, error: ValidationError) -> Damaged:
+    faults = [f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3]]
+    return Damaged(name, f"does not fit the schema ({'; '.join(faults)})")
 
 
 def _later_fields(value: object, format: int) -> Iterator[str]:
@@ -71,8 +76,7 @@ def _later_fields(value: object, format: int) -> Iterator[str]:
 
 @cache
 def json_schema() -> bytes:
-    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return json.dumps(dialect | Evidence.model_json_schema(), indent=2, ensure_ascii=False).encode() + b"\n"
+    return json.dumps(DIALECT | Evidence.model_json_schema(), indent=2, ensure_ascii=False).encode() + b"\n"
 
 
 def _column_types(format: int = FORMAT) -> dict[str, str]:

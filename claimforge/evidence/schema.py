@@ -59,6 +59,8 @@ class Finding(Record):
     withholds: bool = False
     """True when no number means anything until this is fixed."""
     measurements: Measurements = Field(default_factory=dict)
+    follows: str | None = since(2, None)
+    """For a note that is only a consequence of an error: that error's code."""
 
 
 class Rung(Record):
@@ -82,7 +84,8 @@ class Source(Record):
     """As in the row table. The audited evaluation is "audited"."""
     name: str
     access: Access
-    role: Literal["search", "audited", "baseline"]
+    role: Literal["search", "audited", "baseline", "pooled"]
+    """In a study, "pooled" marks points from its attacks or its other models."""
     fired: bool | None
     """Whether it was shown to find counterexamples where they exist. None: untested."""
 

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
@@ -71,9 +71,9 @@ class Store(ABC):
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"{self.path} is refused: {printable(reason)}")
 
-    def _check_count(self, entries: int) -> None:
-        if entries > layout.MAX_ENTRIES:
-            raise self._refusal(f"it has more than {layout.MAX_ENTRIES:,} entries, so it is not a bundle")
+    def _check_count(self, entries: int, study: bool) -> None:
+        if entries > (most := layout.MAX_STUDY_ENTRIES if study else layout.MAX_ENTRIES):
+            raise self._refusal(f"it has more than {most:,} entries, so it is not a bundle")
 
 
 class Memory(Store):
@@ -93,11 +93,12 @@ class Memory(Store):
 class Folder(Store):
     def _list(self) -> dict[str, int]:
         sizes, pending, entries = {}, [""], 0
+        study = (self.location / layout.STUDY).exists()
         while pending:
             prefix = pending.pop()
             with os.scandir(self.location / prefix) as listing:
                 for entry in listing:
-                    self._check_count(entries := entries + 1)
+                    self._check_count(entries := entries + 1, study)
                     name = prefix + entry.name
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(f"{name}/")
@@ -124,7 +125,7 @@ class Zip(Store):
             raise InputError(
                 f"{self.path} is neither a bundle's folder nor a readable zip ({one_line(error)})"
             ) from error
-        self._check_count(len(entries))
+        self._check_count(len(entries), any(entry.filename.endswith(layout.STUDY) for entry in entries))
         for entry in entries:
             self._check_entry(entry)
         allowed = max(layout.FREE_EXPANSION, layout.MAX_EXPANSION * self.location.stat().st_size)
@@ -132,6 +133,8 @@ class Zip(Store):
             raise self._refusal(f"it expands to {expanded:,} bytes, past the limit of {allowed:,}")
         files = [entry for entry in entries if not entry.filename.endswith("/")]
         root = _enclosing_folder([entry.filename for entry in files])
+        # Opening it reads the whole list of entries, which a large study cannot afford for each of its files.
+        self._kept_open = zipfile.ZipFile(self.location) if len(files) > 200 else None
         self._entries: dict[str, zipfile.ZipInfo] = {}
         for entry in files:
             if self._entries.setdefault(entry.filename.removeprefix(root), entry) is not entry:
@@ -150,7 +153,8 @@ class Zip(Store):
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            with zipfile.ZipFile(self.location) as archive, archive.open(self._entries[name]) as file:
+            opened = nullcontext(self._kept_open) if self._kept_open else zipfile.ZipFile(self.location)
+            with opened as archive, archive.open(self._entries[name]) as file:
                 yield file
         except _ZIP_ERRORS as error:
             raise Damaged(name, f"cannot be read from the zip ({one_line(error)})") from error
@@ -167,8 +171,8 @@ def open_store(path: Path) -> Store:
         raise InputError(f"{path} does not exist")
     if not path.is_dir() and not path.is_file():
         raise InputError(f"{path} is neither a bundle's folder nor a zip")
-    if path.name == "evidence.json":
-        raise InputError(f"{path} is one file of a bundle; give the folder that holds data/evidence.json")
+    if path.name in ("evidence.json", "study.json"):
+        raise InputError(f"{path} is one file of a bundle; give the folder that holds data/{path.name}")
     store = Folder(path) if path.is_dir() else Zip(path)
     if layout.PROGRESS[0] in store.sizes and layout.DECLARATION not in store.sizes:
         raise InputError(f"{path} holds an unfinished audit; run the same audit again to resume it")

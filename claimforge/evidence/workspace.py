@@ -4,6 +4,7 @@ The bundle is written to a staging folder inside it and moved up with bagit.txt 
 is the one step that ends the audit, so until then the same audit can always resume.
 """
 
+import copy
 import errno
 import os
 import shutil
@@ -17,7 +18,7 @@ import numpy as np
 
 from claimforge.errors import InputError
 from claimforge.evidence import layout
-from claimforge.evidence.bundle import Bundle, write_bundle
+from claimforge.evidence.bundle import Bag, write_bundle
 from claimforge.evidence.durable import sync_folder
 from claimforge.evidence.identity import compare_models
 from claimforge.evidence.journal import Journal
@@ -26,6 +27,7 @@ from claimforge.evidence.stores import printable
 
 # Once this is in the journal, any bundle files in the folder are this audit's to replace.
 _INSTALLING = "workspace/installing"
+_FOLDERS = ("data", "data/audits", "data/inputs")
 _MODELS = "workspace/models"
 _CHOICE = "choose another folder, or replace it with --overwrite (overwrite=True in Python)"
 
@@ -44,7 +46,7 @@ class Workspace:
         self.resumed = False
         self._folder = (self.out or Path()).absolute()  # the user's model may change directory
         self._identity, self._overwrite, self._models = identity, overwrite, models
-        self._claimed = False
+        self._prefix = ""
         self._journal: Journal | None = None
         self._created: list[Path] = []
 
@@ -70,22 +72,27 @@ class Workspace:
             with suppress(OSError):  # not empty
                 folder.rmdir()
 
+    def within(self, *part: object) -> "Workspace":
+        """The same journal with keys of its own, for one part of a study. Only the whole is entered and finished."""
+        view = copy.copy(self)
+        view._prefix = f"{part!r}/"
+        return view
+
     def recall(self, key: str) -> dict[str, np.ndarray] | None:
         with self._explaining_failures():
-            return self._journal.get(key) if self._journal else None
+            return self._journal.get(self._prefix + key) if self._journal else None
 
     def remember(self, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         """On return the arrays are on disk."""
         if self._journal:
             with self._explaining_failures():
-                self._put(self._journal, key, arrays)
+                self._put(self._journal, self._prefix + key, arrays)
 
     def _put(self, journal: Journal, key: str, arrays: Mapping[str, np.ndarray]) -> None:
         """The first entry says whose the others are."""
-        if not (self.resumed or self._claimed):
+        if journal.get(_MODELS) is None:
             encoded = (np.frombuffer(model.model_dump_json().encode(), np.uint8) for model in self._models)
             journal.put(_MODELS, {str(number): content for number, content in enumerate(encoded)})
-            self._claimed = True
         journal.put(key, arrays)
 
     def _other_model(self, journal: Journal) -> str | None:
@@ -100,7 +107,7 @@ class Workspace:
                 return identity.difference or "it was asked at other points"
         return None
 
-    def finish(self, bundle: Bundle) -> None:
+    def finish(self, bundle: Bag) -> None:
         if not self._journal:
             return
         staging = self._folder / layout.STAGING
@@ -119,13 +126,18 @@ class Workspace:
             sync_folder(self._folder)
 
     def _install(self, staging: Path) -> None:
-        for name in layout.FILES:  # bagit.txt is the first to go and the last to come
-            (self._folder / name).unlink(missing_ok=True)
-        (self._folder / "data").mkdir(exist_ok=True)
-        for name in reversed(layout.FILES):
-            if (staging / name).exists():
-                (staging / name).rename(self._folder / name)
-        sync_folder(self._folder / "data")
+        """bagit.txt is the first to go and the last to come."""
+        for name in sorted(
+            filter(layout.kind, _names(self._folder)), key=lambda name: name != layout.DECLARATION
+        ):
+            (self._folder / name).unlink()
+        for name in sorted(_names(staging), key=lambda name: name == layout.DECLARATION):
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (staging / name).rename(self._folder / name)
+        for folder in reversed(_FOLDERS):
+            sync_folder(self._folder / folder)
+            with suppress(OSError):  # it is in use, or was never there
+                (self._folder / folder).rmdir()
 
     def _acquire(self) -> None:
         folder = self._folder
@@ -133,7 +145,7 @@ class Workspace:
             raise InputError(f"{self.out} is a file; the bundle needs a folder")
         self._created = [path for path in (folder, *folder.parents) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
-        if any((folder / name).is_symlink() for name in ("data", layout.STAGING, *layout.PROGRESS)):
+        if any((folder / name).is_symlink() for name in (*_FOLDERS, layout.STAGING, *layout.PROGRESS)):
             raise InputError(f"{self.out} holds a link where claimforge would write; choose another folder")
         if not (folder / layout.PROGRESS[0]).exists():
             self._check_contents(installing=False)  # a folder that is refused is not even touched
@@ -159,17 +171,17 @@ class Workspace:
     def _check_contents(self, installing: bool) -> None:
         if installing:
             return
-        names = {path.name for path in self._folder.iterdir()} - set(layout.PROGRESS)
-        if (self._folder / "data").is_dir():
-            names = names - {"data"} | {f"data/{path.name}" for path in (self._folder / "data").iterdir()}
-        finished = layout.EVIDENCE in names and bool(names & {layout.DECLARATION, layout.MANIFEST})
+        names = _names(self._folder) - set(layout.PROGRESS)
+        finished = bool(
+            names & {layout.EVIDENCE, layout.STUDY} and names & {layout.DECLARATION, layout.MANIFEST}
+        )
         if finished and not self._overwrite:
             raise InputError(
                 f"{self.out} already holds a finished bundle. Render it with `claimforge report`, {_CHOICE}"
             )
-        foreign = sorted(names - set(layout.FILES) if finished else names)
+        foreign = sorted(names - set(layout.known(names)) if finished else names)
         if self.resumed:  # a log must not stand between a user and a night's progress
-            foreign = [name for name in foreign if name in layout.FILES]
+            foreign = [name for name in foreign if layout.kind(name)]
         if foreign:
             raise InputError(
                 f"{self.out} holds files that claimforge did not write, such as {printable(foreign[0])}, "
@@ -194,3 +206,14 @@ class Workspace:
             return f"the disk that holds {self.out} is full. Free some space, {resume}"
         cause = getattr(error, "strerror", None) or error
         return f"cannot write to {self.out} ({cause}). Check its permissions, space and quota, {resume}"
+
+
+def _names(folder: Path) -> set[str]:
+    """What is in a bag's folders. Any other folder counts as one entry."""
+    parents = [folder, *(folder / name for name in _FOLDERS if (folder / name).is_dir())]
+    return {
+        path.relative_to(folder).as_posix()
+        for parent in parents
+        for path in parent.iterdir()
+        if path not in parents
+    }

@@ -3,6 +3,7 @@
 Code outside this package only reads a ledger's fields.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from claimforge.threat.goal import NO_ANSWER, goal_of
 from claimforge.threat.space import any_of
 
 AUDITED = "audited"
+# In a study: the points of its attacks, and those that were found for its other models.
+POOLED = ATTACKS, OTHER_MODELS = "study-attacks", "other-models"
 LARGE_INPUT = 2**14  # values
 
 
@@ -37,6 +40,7 @@ class Ledger:
         self.source = np.full(count, "", dtype=object)
         self.points: dict[int, np.ndarray] = {}
         self.broken_by: dict[str, Tensor] = {}
+        self.held_at_larger_bound = torch.zeros(count, dtype=torch.bool)
 
     @property
     def evaluated(self) -> Tensor:
@@ -54,6 +58,12 @@ class Ledger:
         return rows[~self.broken[rows]]
 
     @property
+    def unsearched(self) -> Tensor:
+        """The correct rows, less those that the main search has already failed on at a larger bound."""
+        rows = self.correct
+        return rows[~self.held_at_larger_bound[rows]]
+
+    @property
     def with_point(self) -> Tensor:
         """The rows that have a counterexample at any distance."""
         return self.rows[self.distance.isfinite()]
@@ -65,7 +75,7 @@ class Ledger:
 
     def by(self, sources: list[str] | None = None) -> Tensor:
         """A mask of the rows that these sources broke within eps; by default, any search of ours."""
-        wanted = self.broken_by.keys() - {AUDITED} if sources is None else sources
+        wanted = self.broken_by.keys() - {AUDITED, *POOLED} if sources is None else sources
         masks = [mask for source, mask in self.broken_by.items() if source in wanted]
         return torch.stack([torch.zeros_like(self.tie), *masks]).any(0)
 
@@ -131,6 +141,62 @@ class Ledger:
             # A success that only rounding keeps out of the ledger must not leave its row a survivor.
             result.tie[index] |= ~result.found[index]
         self.enter(cases.rows, result, AUDITED)
+
+    def copy(self) -> "Ledger":
+        """One that can be written to without changing this one. The inputs and the points are shared."""
+        twin = copy.copy(self)
+        owned = {name: value for name, value in vars(self).items() if name not in ("judge", "x", "points")}
+        vars(twin).update(copy.deepcopy(owned), points=dict(self.points))
+        return twin
+
+    def take_clean_rows(self, other: "Ledger") -> None:
+        """From a ledger of the same model and domain: the exclusions and the clean answers."""
+        self.excluded, self.prediction = other.excluded.copy(), other.prediction.clone()
+
+    def take_survivors(self, larger: "Ledger") -> None:
+        """A search at a larger bound covered this one too, so what it spent on its survivors counts here."""
+        rows = larger.standing[~larger.tie[larger.standing]]
+        self.held_at_larger_bound[rows] = True
+        self.steps[rows], self.queries[rows] = larger.steps[rows], larger.queries[rows]
+
+    def take_points(self, other: "Ledger", source: str | None = None) -> None:
+        """Judges the nearer points of the same model under the same norm. They keep their source unless given one."""
+        for rows in self.cohorts(self.rows[other.distance < self.distance]):
+            sources = np.full(len(rows), source) if source else other.source[rows.numpy()]
+            for name in dict.fromkeys(sources.tolist()):
+                part = rows[torch.from_numpy(sources == name)]
+                self._propose(part, other.stack(part), other.distance[part], name)
+        # A point that a second ruling calls too narrow must not leave its row a survivor.
+        self.tie |= ~self.broken & (other.distance <= self.judge.space.limit)
+        if other.judge.space.eps <= self.judge.space.eps:
+            self.tie |= other.tie
+
+    def try_points(self, other: "Ledger") -> None:
+        """Judges another model's counterexamples on this one: as they are, then carried on to the bound."""
+        space = self.judge.space
+        for extend in (False, True):
+            standing = self.standing
+            for rows in self.cohorts(standing[other.broken[standing]]):
+                x, points = self.x[rows].to(space.device), other.stack(rows).to(space.device)
+                if extend:
+                    stretch = (space.eps / other.distance[rows, None]).to(x)
+                    points = space.nearest(x, space.offset(x, points) * stretch, space.budget(x))
+                self._propose(
+                    rows, points, torch.full((len(rows),), space.eps, dtype=torch.float64), OTHER_MODELS
+                )
+
+    def _propose(self, rows: Tensor, points: Tensor, eps: Tensor, source: str) -> None:
+        cases, device = self.cases(rows), self.judge.space.device
+        result = SearchResult.empty(cases)
+        self.judge.submit(
+            result, cases, torch.arange(len(rows), device=device), points.to(device), eps.to(device)
+        )
+        if result.found.any() or result.tie.any():
+            self.enter(rows, result, source, at_eps=False)
+
+    def credit(self, source: str, rows: Tensor) -> None:
+        """Names `source` for the rows of this mask that are broken: it found a point for them in another ledger."""
+        self.broken_by[source] = self.broken_by.get(source, torch.zeros_like(rows)) | (rows & self.broken)
 
     def recheck(self) -> int:
         """Measures and judges every point again, in other batches. Returns how many it had to withdraw."""

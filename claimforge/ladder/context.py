@@ -1,8 +1,9 @@
 """What every rung is given, and the one way in which it runs a search into the ledger."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,6 +65,13 @@ class AuditContext:
         answers = self.ledger.prediction[pool.rows].to(self.space.device)
         pool = Cases(pool.rows, pool.x, answers, pool.goal.untargeted())
         return Searcher(self.judge, pool, self.surrogate, self.seed, self.effort)
+
+    def with_ledger(self, ledger: Ledger, **changes: Any) -> "AuditContext":
+        """For the same model and threat, so the searcher is not built again."""
+        context = replace(self, ledger=ledger, **changes)
+        if "searcher" in vars(self):
+            vars(context)["searcher"] = self.searcher
+        return context
 
     def scaled(self, standard: int) -> int:
         """A number of rows or queries, scaled to the effort."""

@@ -35,6 +35,8 @@ class Evaluation:
     seed: int
     signature: str
     """Of the attack, so that what another attack left in the journal is not used."""
+    title: str | None = None
+    """What a study calls the attack."""
 
     @property
     def form(self) -> Literal["art", "function", "saved", "number"]:
@@ -42,6 +44,8 @@ class Evaluation:
 
     @property
     def name(self) -> str:
+        if self.title and self.attack:
+            return self.title
         return (
             self.attack.name
             if self.attack

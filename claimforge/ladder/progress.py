@@ -1,5 +1,6 @@
 """The progress bar, on standard error."""
 
+from collections.abc import Sequence
 from types import TracebackType
 from typing import Self
 
@@ -13,18 +14,18 @@ from claimforge.adapters.served import ServedModel
 class _Passes(progress.ProgressColumn):
     """Moves even within one long cohort."""
 
-    def __init__(self, served: ServedModel) -> None:
+    def __init__(self, models: Sequence[ServedModel]) -> None:
         super().__init__()
-        self.served = served
+        self.models = models
 
     def render(self, task: progress.Task) -> Text:
-        return Text(f"{self.served.forward_passes:,} passes", style="dim")
+        return Text(f"{sum(served.forward_passes for served in self.models):,} passes", style="dim")
 
 
 class Progress:
     """A bar in a terminal or notebook. Elsewhere a line for each stage if `shown` is True, else nothing."""
 
-    def __init__(self, served: ServedModel, shown: bool | None) -> None:
+    def __init__(self, models: Sequence[ServedModel], shown: bool | None) -> None:
         self.console = Console(stderr=True)
         live = self.console.is_terminal or self.console.is_jupyter
         self.lines = bool(shown) and not live
@@ -32,7 +33,7 @@ class Progress:
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description:<34}"),
             progress.BarColumn(),
-            _Passes(served),
+            _Passes(models),
             progress.TimeElapsedColumn(),
             console=self.console,
             transient=True,

@@ -13,10 +13,14 @@ STRONG_QUERIES_PER_ROW = 2000
 MISSING_TRIAL = 2  # rows, to see whether the model takes missing values
 
 
+def least_queries(work: Workload) -> int:
+    before = min(work.rows, CALIBRATION_ROWS) + MISSING_TRIAL + behaviour.most_queries(work.randomized)
+    return before + sum(rung.queries(work) for rung in RUNGS)
+
+
 def require(cap: int | None, work: Workload, calls: int) -> None:
     """Refuses a cap that cannot pay for the least that a verdict needs. The model is asked `calls` times a row."""
-    before = min(work.rows, CALIBRATION_ROWS) + MISSING_TRIAL + behaviour.most_queries(work.randomized)
-    least = calls * (before + sum(rung.queries(work) for rung in RUNGS))
+    least = calls * least_queries(work)
     if cap is not None and cap < least:
         raise InputError(
             f"max_queries is {cap:,}, but an audit of {work.rows:,} rows"

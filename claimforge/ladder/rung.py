@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from inspect import signature
+from typing import Any, Literal, NamedTuple
 
 from claimforge.evidence.schema import Status
 from claimforge.judge.judge import queries_per_ruling
 
 QUERIES_PER_SEARCH = 16
+Scope = Literal["model", "norm", "threat"]
 
 
 class RungResult(NamedTuple):
@@ -52,11 +54,22 @@ class Rung:
     share: Callable[[Workload], float]
     """Its weight when the rest of `max_queries` is shared out."""
     run: Callable[..., RungResult | None] = field(repr=False)
+    holds_for: Scope = "threat"
+    """A study measures it once for each of these. One that needs an evaluation runs for each attack."""
+    tests_attack: bool = False
+    """It is a control of the audited attack, so a study runs it again for each attack."""
 
     @property
     def name(self) -> str:
         """The parameter that receives its measurement."""
         return self.key.replace("-", "_")
+
+    @property
+    def sees_attack(self) -> bool:
+        """Whether its result can depend on the audited evaluation."""
+        return self.tests_attack or bool(
+            {"evaluation", "contract", "gap"} & signature(self.run).parameters.keys()
+        )
 
 
 def rung(
@@ -66,11 +79,12 @@ def rung(
     check: str | None = None,
     queries: Callable[[Workload], int] = lambda work: 0,
     share: float | Callable[[Workload], float] = 0.0,
+    **sharing: Any,
 ) -> Callable[[Callable[..., RungResult | None]], Rung]:
     """The function's parameters say what it needs: `audit`, `evaluation`, and earlier rungs by name.
 
     It is skipped when one without a default is missing, and returns None when it has nothing to measure.
     """
     return lambda run: Rung(
-        key, title, check or key, queries, share if callable(share) else lambda _: share, run
+        key, title, check or key, queries, share if callable(share) else lambda _: share, run, **sharing
     )

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,18 +57,24 @@ class Ladder:
         return fired
 
 
-def run_ladder(audit: AuditContext) -> Ladder:
+def run_ladder(audit: AuditContext, known: Iterable[Completed] = (), last: str | None = None) -> Ladder:
+    """Rungs that are `known` already are not run again. With `last`, it stops after the rung of that key."""
     done: list[Completed] = []
+    reused = {each.rung.key: each for each in known}
     for number, rung in enumerate(RUNGS):
-        known = {"audit": audit, "evaluation": audit.evaluation} | Ladder(tuple(done)).measurements
-        if rung.check != "preflight" and not len(audit.ledger.correct):
+        given = {"audit": audit, "evaluation": audit.evaluation} | Ladder(tuple(done)).measurements
+        if rung.key in reused:
+            done.append(reused[rung.key])
+        elif rung.check != "preflight" and not len(audit.ledger.correct):
             done.append(
                 Completed(rung, RungResult("not run", "There is no correctly classified row to attack."))
             )
-        elif (arguments := arguments_for(rung.run, known.get)) is not None:
+        elif (arguments := arguments_for(rung.run, given.get)) is not None:
             audit.progress.stage(number, len(RUNGS), rung.title)
-            query_budget.allot(audit, RUNGS[number:])
+            query_budget.allot(audit, [each for each in RUNGS[number:] if each.key not in reused])
             done += filter(None, [_run(audit, rung, arguments)])
+        if rung.key == last:
+            break
     return Ladder(tuple(done))
 
 

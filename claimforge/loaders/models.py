@@ -2,9 +2,10 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import torch
 
@@ -68,6 +69,25 @@ def configured_model(config: Config) -> Any:
         if names := options.pop("headers_env", None):
             options["headers"] = _from_environment(names)
     return load_model(config.model, **options)
+
+
+def configured_models(config: Config) -> dict[str, Any]:
+    require_one_host(config.models.values(), bool(config.headers_env))
+    return {
+        name: configured_model(config.model_copy(update={"model": spec}))
+        for name, spec in config.models.items()
+    }
+
+
+def require_one_host(models: Iterable[Any], has_headers: bool = False) -> None:
+    """One endpoint's credentials are not for another's host."""
+    addresses = [spec for spec in models if isinstance(spec, str) and specs.is_address(spec)]
+    hosts = {urlsplit(address).netloc.rpartition("@")[2] for address in addresses}
+    if len(hosts) > 1 and (has_headers or os.environ.get("CLAIMFORGE_TOKEN")):
+        raise InputError(
+            "the study's endpoints are on several hosts, and each would be sent the same credentials: in Python, "
+            "give each its own claimforge.Endpoint(url, headers=...)"
+        )
 
 
 def as_recorded(model: Any, output: str | int | None, randomized: bool) -> Any:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from claimforge.claims import wording
 from claimforge.claims.format2 import bracket_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text, percent, too_small
 from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
@@ -36,7 +37,7 @@ class Bar:
 
 
 def bound_text(threat: ThreatRecord) -> str:
-    return f"{NORMS[threat.norm]} ε = {eps_text(threat.eps)}"
+    return wording.bound_text(threat.norm, threat.eps)
 
 
 def causes(evidence: Evidence) -> list[Finding]:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from string import ascii_uppercase
 
-from claimforge.archive.checking import require_consistent
+from claimforge.archive.consistency import require_consistent
 from claimforge.errors import InputError
 from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
 from claimforge.evidence.stamps import BLANK

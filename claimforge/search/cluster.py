@@ -70,8 +70,9 @@ def _search(plugin_name: str, job: Job, cases: Cases, batch_size: int) -> Arrays
 
 class Cluster(Workers):
     def __init__(self, client: Any, stack: ExitStack) -> None:
-        self.client, self.stack = client, stack
-        self.plugin_name = ""
+        self.client, self.plugin_name = client, ""
+        self.sent: Searcher | None = None
+        stack.callback(self._unregister)
 
     def run(
         self, searcher: Searcher, job: Job, cohorts: Iterable[tuple[str, Cases]]
@@ -104,16 +105,18 @@ class Cluster(Workers):
             ) from error
 
     def _send(self, searcher: Searcher) -> None:
-        if not self.plugin_name:
+        """Workers hold one searcher at a time. A study has one for each model and bound."""
+        if searcher is not self.sent:
+            self._unregister()
             packed = io.BytesIO()
             with _users_code_by_value():
                 torch.save(searcher, packed, pickle_module=cloudpickle)
             self.plugin_name = f"claimforge-{uuid.uuid4().hex}"
             self.client.register_plugin(_SearcherPlugin(packed.getvalue()), name=self.plugin_name)
-            self.stack.callback(self._unregister)
+            self.sent = searcher
 
     def _unregister(self) -> None:
-        if self.client.status == "running":
+        if self.plugin_name and self.client.status == "running":
             self.client.unregister_worker_plugin(self.plugin_name)
 
 

@@ -1,6 +1,6 @@
 """Where cohorts are searched."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
@@ -34,13 +34,16 @@ class Workers:
             yield key, search_cohort(searcher, job, cases)
 
 
-def choose_workers(stack: ExitStack, served: ServedModel, scheduler: str | None, gpus: int) -> Workers:
+def choose_workers(
+    stack: ExitStack, models: Sequence[ServedModel], scheduler: str | None, gpus: int
+) -> Workers:
     """`gpus` is how many local ones to spread the search over. Whatever is started ends with `stack`."""
-    if scheduler is None and (gpus < 2 or served.pipeline.device.type != "cuda"):
+    if scheduler is None and (gpus < 2 or any(served.pipeline.device.type != "cuda" for served in models)):
         return Workers()
-    if served.max_queries is not None:
+    if any(served.max_queries is not None for served in models):
         raise InputError("max_queries cannot be enforced across workers; run a capped audit in one process")
-    if served.pipeline.kind == "ART estimator":  # pickling one writes its weights to the home folder
+    # Pickling one writes its weights to the home folder.
+    if any(served.pipeline.kind == "ART estimator" for served in models):
         raise InputError("an ART estimator cannot be sent to workers; pass the torch module as the model")
     try:
         from claimforge.search import cluster

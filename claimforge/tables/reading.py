@@ -32,10 +32,7 @@ def read_table(
     otherwise. Codes such as 02134 are text, as are the columns in `text`. The index holds each row's line in the
     file (its number, for Parquet), for use in messages.
     """
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise InputError(f"{path}: no such file")
-    if file.suffix.lower() in PARQUET:
+    if (file := _existing(path)).suffix.lower() in PARQUET:
         table = _parquet(file)
     else:
         rows, separator = (_sheet(file, expect), "") if file.suffix.lower() in EXCEL else _csv(file)
@@ -43,6 +40,20 @@ def read_table(
     if table.empty:
         raise InputError(f"{file.name} has no rows below its column names")
     return respell(table, expect, file.name)
+
+
+def read_grid(path: str | os.PathLike[str]) -> list[list[str]]:
+    """The filled rows and columns of a CSV file or a sheet as text, with no guess at which are headings."""
+    file = _existing(path)
+    rows = _sheet(file, ()) if file.suffix.lower() in EXCEL else _csv(file)[0]
+    columns = [column for column in zip_longest(*(row for _, row in rows), fillvalue="") if any(column)]
+    return [list(row) for row in zip(*columns, strict=True)]
+
+
+def _existing(path: str | os.PathLike[str]) -> Path:
+    if not (file := Path(path).expanduser()).is_file():
+        raise InputError(f"{path}: no such file")
+    return file
 
 
 def respell(table: pd.DataFrame, expect: Sequence[str], where: str) -> pd.DataFrame:

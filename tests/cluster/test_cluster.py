@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, get_worker
 from linear import linear_problem
+from studied import problem, threats
 from torch import nn
 
 import claimforge as cf
@@ -106,3 +107,14 @@ def test_a_scheduler_that_has_gone_is_named(monkeypatch):
         address = gone.scheduler_address
     with pytest.raises(cf.InputError, match="no Dask scheduler answers"):
         cf.audit(*linear_problem(), threat=THREAT, scheduler=address)
+
+
+def test_a_study_on_workers_gives_the_result_of_one_process(cluster, tmp_path):
+    models, x, y = problem(40)
+    models = {name: Witness(model, tmp_path).eval() for name, model in models.items()}
+    given = {"threats": threats((0.02, 0.08)), "effort": "quick"}
+    spread = cf.study(models, x, y, scheduler=cluster.scheduler_address, **given)
+    assert (tmp_path / "loads").exists()
+    alone = cf.study(models, x, y, **given)
+    for row in alone.table().itertuples():
+        assert_same(spread.run(row.model, row.eps), alone.run(row.model, row.eps))

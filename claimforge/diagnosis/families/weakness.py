@@ -15,10 +15,10 @@ from claimforge.measures import MATERIAL_SHARE, Count, material
 
 if TYPE_CHECKING:
     from claimforge.ladder.rungs.attack_calls import AttackCalls
+    from claimforge.ladder.rungs.attack_effort import AttackEffort
     from claimforge.ladder.rungs.attack_setup import AttackSetup
     from claimforge.ladder.rungs.contract import Contract
     from claimforge.ladder.rungs.controls import Controls
-    from claimforge.ladder.rungs.effort import Effort
     from claimforge.ladder.rungs.forced_success import ForcedSuccess
     from claimforge.ladder.rungs.gap import Gap
     from claimforge.ladder.rungs.missed_rows import MissedRows, Unchanged
@@ -158,14 +158,14 @@ def attack_does_not_move(
 
 
 @diagnosis("effort", "effort", rank=420, explains=("weak",), vague=True)
-def still_climbing(effort: Effort) -> Symptoms:
+def still_climbing(attack_effort: AttackEffort) -> Symptoms:
     """More effort still breaks more rows.
 
     A curve that is still rising at the reported setting means that the number measured the compute budget.
 
     Remedy: Raise iterations and restarts until the count stops moving.
     """
-    if (more := effort.more_iterations) and more.after - more.before >= MORE_HITS:
+    if (more := attack_effort.more_iterations) and more.after - more.before >= MORE_HITS:
         yield Symptom(SUSPECT, str(more), None, {"before": more.before, "after": more.after})
 
 

@@ -23,7 +23,13 @@ class BudgetCurve(NamedTuple):
     """The sample that the curve is drawn from. Their distances are in the ledger."""
 
 
-@rung("budget-curve", "Budget curve", queries=lambda work: min(work.rows, 20) * work.search, share=0.04)
+@rung(
+    "budget-curve",
+    "Budget curve",
+    queries=lambda work: min(work.rows, 20) * work.search,
+    share=0.04,
+    holds_for="norm",
+)
 def run(audit: AuditContext) -> RungResult:
     ledger, searcher = audit.ledger, audit.searcher
     by_gradient = bool(searcher.job(1).gradient)

@@ -51,6 +51,7 @@ class CleanAccuracy(NamedTuple):
     "Checking the labels",
     check="preflight",
     queries=lambda work: 8 * min(work.rows, ROWS),
+    holds_for="model",
 )
 def run(audit: AuditContext, preflight: Preflight) -> RungResult:
     ledger, classes = audit.ledger, audit.served.classes

@@ -40,7 +40,13 @@ class Controls(NamedTuple):
         return self.on_control is not None and _almost_none(self.on_control)
 
 
-@rung("controls", "Controls", queries=lambda work: min(work.rows, ROWS) * 24 * work.ruling, share=0.02)
+@rung(
+    "controls",
+    "Controls",
+    queries=lambda work: min(work.rows, ROWS) * 24 * work.ruling,
+    share=0.02,
+    tests_attack=True,
+)
 def run(audit: AuditContext) -> RungResult:
     planted, control = _planted(audit), _undefended(audit)
     measured = planted.measured._replace(

@@ -1,4 +1,4 @@
-"""Would more effort change either instrument's count?"""
+"""Would more effort change our search's count?"""
 
 from typing import Any, NamedTuple
 
@@ -6,52 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from claimforge.adapters.attack import Variation
-from claimforge.claims.wording import counted
 from claimforge.evidence.schema import EffortCurve
-from claimforge.judge.ledger import AUDITED
 from claimforge.ladder.context import SHARE, AuditContext
 from claimforge.ladder.rung import RungResult, rung
-from claimforge.ladder.rungs.contract import Contract
 from claimforge.ladder.rungs.gradients import Gradients
 from claimforge.search.searcher import SOLVER, Job
 
-ROWS = 40
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
-
-
-class MoreIterations(NamedTuple):
-    """The audited attack's valid hits as it was run, and with four times the iterations."""
-
-    rows: int
-    iterations: int
-    before: int
-    after: int
-
-    def __str__(self) -> str:
-        return (
-            f"On {self.rows} rows the audited attack has {counted(self.before, 'valid hit')} at its "
-            f"{self.iterations} iterations, and {self.after} with four times the iterations and, where it has "
-            "them, twice the restarts."
-        )
 
 
 class Effort(NamedTuple):
     still_climbing: bool
     """Our own search was still breaking rows when it reached its cap."""
-    audited_curve: EffortCurve | None
-    more_iterations: MoreIterations | None
 
 
-@rung(
-    "effort",
-    "Raising the effort",
-    queries=lambda work: work.evaluation * 2 * min(work.rows, ROWS) * work.ruling,
-    share=0.15,
-)
-def run(
-    audit: AuditContext, gradients: Gradients | None = None, contract: Contract | None = None
-) -> RungResult:
+@rung("effort", "Raising the effort", share=0.15)
+def run(audit: AuditContext, gradients: Gradients | None = None) -> RungResult:
     fired: dict[str, bool] = {}
     # Where the gradient is in doubt so is the ranking, and every other gradient gets its turn.
     others = [_try_gradient(audit, name, fired) for name in (gradients.alternatives if gradients else ())]
@@ -62,17 +32,7 @@ def run(
             f"With several times the effort, unranked, it broke {levels[0]['broken']} of {levels[0]['rows']} "
             f"random survivors{', so the others got more too' if len(levels) > 1 else ''}."
         )
-    curve, more, attack = None, None, audit.evaluation and audit.evaluation.runnable
-    if attack and attack.steps and contract:
-        curve = _audited_curve(audit, contract, attack.steps, attack.kind == "bounded")
-        if curve.points[-1][0] > attack.steps:
-            more = MoreIterations(
-                curve.rows, attack.steps, dict(curve.points)[attack.steps], curve.points[-1][1]
-            )
-            said.append(str(more))
-    elif attack:
-        said.append("The audited attack's effort cannot be varied: it has no `steps` or `max_iter`.")
-    measured = Effort(bool(levels and levels[-1]["broken"]), curve, more)
+    measured = Effort(bool(levels and levels[-1]["broken"]))
     shown = {name: value for name, value in (("other_paths", others), ("escalation", levels)) if value}
     return RungResult("passed", " ".join(said), measured, shown, fired)
 
@@ -135,13 +95,3 @@ def search_curve(audit: AuditContext) -> EffortCurve:
         rows=len(rows),
         points=[(float(level), int((at_success <= level).sum())) for level in levels],
     )
-
-
-def _audited_curve(audit: AuditContext, contract: Contract, steps: int, bounded: bool) -> EffortCurve:
-    cases = audit.draw(audit.ledger.correct, audit.scaled(ROWS if bounded else ROWS // 4), "climb")
-    hits: dict[int, Tensor | None] = {steps: contract.valid[cases.rows]}
-    for factor in (0.25, 4):
-        if (level := max(1, round(steps * factor))) not in hits:
-            hits[level] = audit.audited_hits(cases, Variation(effort=factor), valid=True)
-    points = sorted((float(level), int(found.sum())) for level, found in hits.items() if found is not None)
-    return EffortCurve(source=AUDITED, unit="iterations", rows=len(cases), points=points, reported_at=steps)

@@ -40,6 +40,8 @@ class ForcedSuccess(NamedTuple):
     "Forced success",
     queries=lambda work: min(work.rows, ROWS) * (2 * work.search + (2 + 4 * work.evaluation) * work.ruling),
     share=0.03,
+    holds_for="norm",
+    tests_attack=True,
 )
 def run(audit: AuditContext, evaluation: Evaluation | None = None) -> RungResult:
     space, cases = audit.space, audit.draw(audit.ledger.correct, ROWS, "forced")

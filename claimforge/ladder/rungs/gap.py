@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from claimforge.judge.ledger import AUDITED
+from claimforge.judge.ledger import AUDITED, POOLED
 from claimforge.ladder.context import AuditContext
 from claimforge.ladder.evaluation import Evaluation
 from claimforge.ladder.rung import RungResult, rung
@@ -50,7 +50,8 @@ def run(audit: AuditContext, evaluation: Evaluation, contract: Contract | None =
         len(audit.ledger.evaluated),
         ACCESS.index(audit.space.threat.access),
     )
-    ours = ledger.by([source for source, (_, access) in SOURCES.items() if ACCESS.index(access) <= allowed])
+    fair = [source for source, (_, access) in SOURCES.items() if ACCESS.index(access) <= allowed]
+    ours = ledger.by([*fair, *POOLED])
     if contract:
         narrow = ledger.tie & ~ledger.broken & ~contract.valid & audit.served.traits.randomized
         missed, successes = int((ours & ~contract.valid).sum()), int(contract.valid.sum())

@@ -56,6 +56,7 @@ class Gradients(NamedTuple):
     check="gradient-diagnostics",
     queries=lambda work: 16 + work.traceable * 40 * min(work.rows, ROWS),
     share=lambda work: 0.03 * work.traceable,
+    holds_for="norm",
 )
 def run(audit: AuditContext) -> RungResult:
     searcher, served = audit.searcher, audit.served

@@ -77,7 +77,12 @@ class Preflight(NamedTuple):
         return self.too_many_outside or self.too_many_unanswered or self.too_coarse or batching
 
 
-@rung("preflight", "Preflight", queries=lambda work: 8 * min(work.rows, ROWS) + work.rows * work.ruling)
+@rung(
+    "preflight",
+    "Preflight",
+    queries=lambda work: 8 * min(work.rows, ROWS) + work.rows * work.ruling,
+    holds_for="model",
+)
 def run(audit: AuditContext) -> RungResult:
     ledger, served, space = audit.ledger, audit.served, audit.space
     for rows in ledger.cohorts(ledger.rows):

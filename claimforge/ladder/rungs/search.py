@@ -16,8 +16,8 @@ WORTHWHILE = 0.25  # a wave goes on down the ranking while it breaks this share
 
 @rung("search", "Searching", check="effort", queries=lambda work: work.rows * work.search * 3 // 2, share=0.6)
 def run(audit: AuditContext) -> RungResult:
-    started, searcher, rows = time.perf_counter(), audit.searcher, audit.ledger.correct
-    found = {}
+    started, searcher, rows = time.perf_counter(), audit.searcher, audit.ledger.unsearched
+    found, correct = {}, len(audit.ledger.correct)
     if searcher.is_costly(searcher.preferred):
         found["estimated-pgd"] = audit.search(Job("uniform", "estimated", 1), rows, JOB_SHARE)
         audit.widen(Job("uniform", "estimated", 4, classes=1), audit.scaled(16))
@@ -28,9 +28,11 @@ def run(audit: AuditContext) -> RungResult:
         _in_waves(audit)
         found[searcher.gradient_free_method()] = audit.ledger.by([searcher.gradient_free_method()])[rows]
     broken = {row for mask in found.values() for row in rows[mask].tolist()}
+    skipped = f" It left out {correct - len(rows):,} that had survived it at a larger bound."
+    note = skipped if len(rows) < correct else ""
     return RungResult(
         "passed",
-        f"Our search broke {len(broken):,} of {counted(len(rows), 'correct row')}.",
+        f"Our search broke {len(broken):,} of {counted(correct, 'correct row')}.{note}",
         shown={"search_seconds": time.perf_counter() - started},
         fired={source: True for source, mask in found.items() if mask.any()},
     )
@@ -40,6 +42,7 @@ def _in_waves(audit: AuditContext) -> None:
     """The best search without gradients, with half the queries if a gradient search came first."""
     searcher, ledger = audit.searcher, audit.ledger
     scale, rows = (0.5, ledger.standing) if searcher.preferred else (1.0, ledger.correct)
+    rows = rows[~ledger.held_at_larger_bound[rows]]
     fewest = audit.scaled(
         FEWEST_ON_STEPS if searcher.stepwise and not searcher.preferred else FEWEST_IN_A_WAVE
     )

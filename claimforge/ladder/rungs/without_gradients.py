@@ -7,7 +7,6 @@ from claimforge.adapters.served import OutOfQueries
 from claimforge.evidence.schema import MethodComparison
 from claimforge.ladder.context import SHARE, AuditContext
 from claimforge.ladder.rung import RungResult, rung
-from claimforge.ladder.rungs.contract import Contract
 from claimforge.ladder.rungs.gradients import Gradients
 from claimforge.search.searcher import SOURCES, Job
 from claimforge.threat.space import any_of
@@ -30,9 +29,7 @@ class WithoutGradients(NamedTuple):
     queries=lambda work: min(work.rows, ROWS) * 2 * work.search,
     share=0.15,
 )
-def run(
-    audit: AuditContext, gradients: Gradients | None = None, contract: Contract | None = None
-) -> RungResult:
+def run(audit: AuditContext, gradients: Gradients | None = None) -> RungResult:
     ledger, searcher = audit.ledger, audit.searcher
     rows = audit.pick(ledger.correct, audit.scaled(ROWS), "duel")
     before, jobs, hits, said = ledger.by()[rows], _jobs(audit), {}, []
@@ -66,13 +63,6 @@ def run(
             fired[job.source] = True
     further = standing - len(ledger.standing)
     said.append(f"On the closest survivors they broke {further:,} more.")
-    if audit.evaluation and (access := audit.space.threat.access) != "gradients":
-        # An attacker who sees less is compared with a search that sees as little, on the rows where it matters.
-        job = searcher.job(audit.scaled(30), access)
-        if audit.search(
-            job, ledger.rows[ledger.broken & ~contract.valid if contract else ledger.broken]
-        ).any():
-            fired[job.source] = True
     comparisons = tuple(
         MethodComparison(
             source=job.source,
