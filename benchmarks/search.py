@@ -86,7 +86,7 @@ def claimforge(effort="standard"):
 
 def search_alone(steps):
     """The gradient search and its judge, without the ladder."""
-    from claimforge.adapters.pipelines import adapt
+    from claimforge.adapters.adapt import adapt
     from claimforge.adapters.sample import read_sample
     from claimforge.adapters.served import ServedModel
     from claimforge.judge.cases import Cases

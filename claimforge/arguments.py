@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters import behaviour
+from claimforge.adapters.adapt import adapt
 from claimforge.adapters.art_attack import ArtAttack
 from claimforge.adapters.attack import Attack, AttackContext, FunctionAttack
 from claimforge.adapters.identity import identify
 from claimforge.adapters.normaliser import Normaliser
-from claimforge.adapters.pipelines import adapt, is_art
+from claimforge.adapters.pipelines import is_art
 from claimforge.adapters.sample import Sample, class_indices, read_sample
-from claimforge.adapters.served import ServedModel, attempt
+from claimforge.adapters.served import ServedModel
 from claimforge.adapters.serving import choose_device, serve
 from claimforge.adapters.state import Snapshot
 from claimforge.errors import InputError
@@ -298,13 +299,12 @@ def served_beside(
         raise InputError(f"{role}: {error}") from error
     if other.classes != served.classes:
         raise InputError(f"the {role} has {other.classes} classes, but the model has {served.classes}")
-    point = sample.x[:2].to(served.pipeline.device, copy=True).requires_grad_()
-    with attempt("a gradient"):
-        if role != "surrogate" or (other.pipeline.traceable and other.trace(point).requires_grad):
-            return other
-    raise InputError(
-        "the surrogate must give gradients: pass a torch module, or leave it out to have one fitted"
-    )
+    if role == "surrogate" and (reason := other.why_no_gradient(sample.x[:2].to(served.pipeline.device))):
+        raise InputError(
+            f"the surrogate must give gradients, but {reason}: pass a torch, Keras, TensorFlow or JAX "
+            "model, or leave it out to have one fitted"
+        )
+    return other
 
 
 def adapted_attack(attack: Any, model: Any, kind: Any, context: AttackContext) -> Attack | None:

@@ -108,3 +108,13 @@ def users_arithmetic() -> Arithmetic:
 def search_arithmetic(device: torch.device) -> Arithmetic | None:
     """On a GPU, TF32 as the user has it, and repeatable. Exact on the CPU."""
     return None if device.type == "cpu" else users_arithmetic()._replace(benchmark=False, deterministic=True)
+
+
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    """`cudnn.flags` would reset every other switch too."""
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from claimforge.adapters.art_estimator import estimator_modules
 from claimforge.adapters.attack import Attack, AttackContext, AttackKind, Variation, plain_number
-from claimforge.adapters.pipelines import estimator_modules, is_art
+from claimforge.adapters.pipelines import is_art
 from claimforge.adapters.served import model_errors
 from claimforge.evidence.schema import Measurements
 

@@ -35,7 +35,8 @@ class _Outside(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        pulled = _tensor(ctx.pullback(gradient.cpu().numpy().copy()))
+        with torch.enable_grad():  # the pullback may use torch's autograd itself
+            pulled = _tensor(ctx.pullback(gradient.cpu().numpy().copy()))
         return pulled.to(gradient.device, ctx.dtype).reshape(ctx.shape), None
 
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from claimforge.adapters.pipelines import Pipeline, adapt, is_art
+from claimforge.adapters.adapt import adapt
+from claimforge.adapters.pipelines import Pipeline, is_art
 from claimforge.adapters.sample import Form
 from claimforge.errors import InputError
 from claimforge.threat.declared import as_array

@@ -37,9 +37,12 @@ class Reader:
         if record.class_names and self.form == "labels":
             self.names = list(record.class_names)
 
+    def part(self, output: Any) -> Any:
+        return _parts(output)[self.key]
+
     def pick(self, output: Any) -> Tensor:
         """The chosen part of the output, with one row per input."""
-        part = _parts(output)[self.key]
+        part = self.part(output)
         if self.form == "labels" and self.names is not None:
             return _numbered(as_array(part).ravel(), self.names)
         # A model that ends in squeeze() drops the batch axis when it is given one row.

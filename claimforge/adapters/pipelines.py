@@ -1,22 +1,21 @@
-"""One adapter for each kind of model."""
+"""The interface that every kind of model is given, and the adapters for torch modules and estimators."""
 
 import copy
 import hashlib
 import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils import _pytree as pytree
 
-from claimforge.adapters.bridge import Pullback, through
 from claimforge.adapters.estimators import LIBRARIES, Estimator
+from claimforge.adapters.networks import Network
+from claimforge.adapters.outputs import Reader
 from claimforge.adapters.sample import Form
 from claimforge.adapters.state import Snapshot, modules_near
-from claimforge.errors import InputError
 
 
 class Pipeline:
@@ -31,6 +30,11 @@ class Pipeline:
     """The cap when the user gives none."""
     calls = 1
     """How often the model is asked about each row that is sent."""
+    network: Network | None = None
+    """Where the scores are computed in another framework."""
+    no_gradient = "it is asked through an interface that has none"
+    """Why, if it is not `traceable`. This goes into the bundle."""
+    _reader: Reader | None = None
 
     def __init__(self, model: Any, form: Form) -> None:
         self.model, self.form = model, form
@@ -50,6 +54,17 @@ class Pipeline:
         """The same computation in torch, for proposals only."""
         return self(batch)
 
+    def calibrated(self, reader: Reader, capped: bool) -> None:
+        """Told once how its output is read, and whether every query counts."""
+        self._reader = reader
+        if self.network:
+            self.network.pick, self.network.pads = reader.part, not capped
+
+    def _network_trace(self, batch: Tensor) -> Any:
+        assert self.network is not None
+        scores = self.network.trace(batch)
+        return {self._reader.key: scores} if self._reader else scores
+
     def move(self, device: torch.device) -> None:
         """Runs on `device` from now on, if it can without changing the user's object."""
 
@@ -67,9 +82,14 @@ class Pipeline:
         except (TypeError, RuntimeError):  # it holds something that cannot be copied
             return None
 
+    @contextmanager
+    def preserved(self) -> Iterator[None]:
+        """Around a run of the audited attack. Puts back the state that is not in `modules`."""
+        yield
+
     def uncounted(self) -> int:
         """Rows that the model was sent beyond those asked for: retries, padding, the audited attack's own."""
-        return 0
+        return self.network.extra_rows if self.network else 0
 
     def modules(self) -> list[nn.Module]:
         """The user's modules that an audit may disturb."""
@@ -77,6 +97,10 @@ class Pipeline:
 
     def weights_digest(self) -> str | None:
         return None
+
+    def released_digest(self) -> str | None:
+        """As bundle format 1 recorded it."""
+        return self.weights_digest()
 
     def weights(self) -> list[nn.Parameter]:
         return [weight for module in self.modules() for weight in module.parameters()]
@@ -93,7 +117,8 @@ class Pipeline:
         """The caller restores the user's modules afterwards."""
         if self.module is not None:
             self._modes = [(part, part.training) for part in self.module.modules()]
-            self.module.eval()
+            with suppress(NotImplementedError):  # an exported graph stays in the mode of its export
+                self.module.eval()
 
     @property
     def was_training(self) -> bool:
@@ -135,64 +160,37 @@ class TorchPipeline(Pipeline):
         return [self.model]
 
     def weights_digest(self) -> str | None:
+        """A quantised layer keeps its weights packed, outside its parameters."""
+        plain = self._parameters_digest()
+        if not any(
+            hasattr(part, name)
+            for part in self.model.modules()
+            for name in ("_packed_params", "_all_weight_values")
+        ):
+            return plain
+        digest = hashlib.sha256(str(plain).encode())
+        for tensor in _tensors(self.model.state_dict()):
+            digest.update(tensor.detach().dequantize().cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+    def released_digest(self) -> str | None:
+        return self._parameters_digest()
+
+    def _parameters_digest(self) -> str | None:
         digest = hashlib.sha256(repr([type(part).__name__ for part in self.model.modules()]).encode())
         tensors = [*self.model.named_parameters(), *self.model.named_buffers()]
         for name, tensor in tensors:
             digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
-            digest.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+            for part in _tensors(tensor):
+                digest.update(part.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
         return digest.hexdigest() if tensors else None
-
-
-class ArtPipeline(Pipeline):
-    """An ART estimator, with its preprocessing and defences."""
-
-    kind = "ART estimator"
-
-    def __init__(self, model: Any, form: Form) -> None:
-        super().__init__(model, Form(form.shape, None))
-        inner = getattr(model, "model", None)
-        self._inner = TorchPipeline(inner, form) if isinstance(inner, nn.Module) else None
-        if self._inner:
-            self.module, self.device, self.dtype = self._inner.module, self._inner.device, self._inner.dtype
-            self.name, self.traceable = self._inner.name, True
-
-    def __call__(self, batch: Tensor) -> Any:
-        return self.model.predict(self.form.batch(batch.to(self.dtype or batch.dtype)), batch_size=len(batch))
-
-    def trace(self, batch: Tensor) -> Any:
-        assert self._inner is not None
-        batch = batch.to(self.device, self.dtype)
-        for step in self.model.preprocessing_operations:
-            if step.apply_predict and is_art(step, "PreprocessorPyTorch"):
-                batch = step.forward(batch)[0]
-            elif step.apply_predict:
-                batch = through(partial(_preprocessed, step), batch)
-        return self._inner(batch)
-
-    def copied(self) -> Pipeline | None:
-        """Its traced form around a copy of the module: a deep copy of the estimator would write its weights to disk."""
-        if not (self._inner and (inner := self._inner.copied())):
-            return None
-        twin = copy.copy(self)
-        vars(twin)["_inner"] = inner
-        return Pipeline(twin.trace, Form(self.form.shape, self.device))
-
-    def modules(self) -> list[nn.Module]:
-        return estimator_modules(self.model)
-
-    def weights_digest(self) -> str | None:
-        weights = self._inner.weights_digest() if self._inner else None
-        if weights is None:
-            return None
-        steps = [*self.model.preprocessing_operations, *(self.model.postprocessing_defences or [])]
-        settings = [(type(s).__name__, [str(getattr(s, p, None)) for p in s.params]) for s in steps]
-        return hashlib.sha256(repr((weights, settings)).encode()).hexdigest()
 
 
 class EstimatorPipeline(Pipeline):
     """A scikit-learn style estimator."""
 
     kind = "estimator"
+    no_gradient = "it is asked through its predict methods"
 
     def __init__(self, model: Any, form: Form) -> None:
         super().__init__(model, form if form.device is None else Form(form.shape, None))
@@ -203,32 +201,16 @@ class EstimatorPipeline(Pipeline):
         return self.estimator(self.form.batch(batch))
 
 
-def _preprocessed(step: Any, batch: np.ndarray) -> tuple[np.ndarray, Pullback]:
-    """Going backward, an ART preprocessor is the identity unless it has an estimate of its own."""
-    return step(batch.copy())[0], partial(step.estimate_gradient, batch)
+def _tensors(state: Any) -> Iterator[Tensor]:
+    for leaf in pytree.tree_leaves(state):
+        if isinstance(leaf, torch.ScriptObject):
+            yield from _tensors(leaf.__getstate__())
+        elif hasattr(leaf, "__tensor_flatten__"):  # as torchao's quantised weights
+            yield from _tensors([getattr(leaf, name) for name in leaf.__tensor_flatten__()[0]])
+        elif isinstance(leaf, Tensor):
+            yield leaf
 
 
 def is_art(thing: Any, base: str) -> bool:
     """Without importing ART, which takes seconds and reconfigures logging."""
     return any(c.__name__ == base and c.__module__.startswith("art.") for c in type(thing).__mro__)
-
-
-def estimator_modules(estimator: Any) -> list[nn.Module]:
-    return [part for part in vars(estimator).values() if isinstance(part, nn.Module)]
-
-
-def adapt(model: Any, form: Form) -> Pipeline:
-    if hasattr(model, "as_pipeline"):  # a model file or an endpoint, opened by claimforge
-        return model.as_pipeline(form)
-    if isinstance(model, nn.Module):
-        return TorchPipeline(model, form)
-    if is_art(model, "BaseEstimator"):
-        return ArtPipeline(model, form)
-    if hasattr(model, "predict"):
-        return EstimatorPipeline(model, form)
-    if callable(model):
-        return Pipeline(model, form)
-    raise InputError(
-        f"the model must be a torch module, an ART estimator, an estimator with predict() or a function, "
-        f"not {type(model).__name__}"
-    )

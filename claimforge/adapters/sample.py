@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
 from claimforge.adapters import frames
+from claimforge.adapters.networks import framework_of, in_framework
 from claimforge.errors import InputError, one_line
 from claimforge.evidence.schema import Column, DataRecord, Feature
 from claimforge.threat.declared import as_array
@@ -28,6 +29,8 @@ class Form:
     """None for NumPy arrays."""
     half: torch.dtype | None = field(default=None, kw_only=True)
     """The type of tensors that came in half precision. Points are kept in float32 all the same."""
+    framework: str | None = field(default=None, kw_only=True)
+    """For data that came as TensorFlow's or JAX's tensors."""
 
     @property
     def takes(self) -> Literal["array", "tensor", "frame"]:
@@ -38,9 +41,10 @@ class Form:
 
     def give(self, values: Tensor) -> Any:
         """Always a copy: the user's code may write to it."""
-        return (
-            values.detach().cpu().numpy().copy() if self.device is None else values.to(self.device, copy=True)
-        )
+        if self.device is not None:
+            return values.to(self.device, copy=True)
+        array = values.detach().cpu().numpy().copy()
+        return in_framework(self.framework, array) if self.framework else array
 
     def take(self, batch: Any) -> np.ndarray:
         """The inverse of `batch`, before flattening."""
@@ -188,6 +192,8 @@ def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
         x, y = _drain(x, y)
     if y is None:
         raise InputError("y is missing: pass one true label for each row of x")
+    if framework := None if isinstance(x, list) else framework_of(x):
+        x = as_array(x)
     columns, features = frames.describe(x, declared)
     if columns:
         single = all(column.dtype == "float32" for column in columns)
@@ -205,7 +211,7 @@ def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
     if len(bad):
         raise InputError(f"x has NaN or infinite values in {len(bad):,} rows, first in row {int(bad[0])}")
     half = x.dtype if isinstance(x, Tensor) and x.dtype in (torch.float16, torch.bfloat16) else None
-    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None, half=half)
+    form = Form(inputs.shape[1:], x.device if isinstance(x, Tensor) else None, half=half, framework=framework)
     form = FrameForm(form.shape, None, tuple(columns)) if columns else form
     return Sample(flat, labels, form, as_array(y), features=features)
 

@@ -4,14 +4,15 @@ import copy
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from claimforge.adapters.arithmetic import exact_arithmetic
+from claimforge.adapters.arithmetic import exact_arithmetic, without_cudnn
+from claimforge.adapters.networks import NoGradient
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.outputs import fit_reader, gives_nan
 from claimforge.adapters.pipelines import Pipeline
@@ -65,6 +66,8 @@ class ServedModel:
         self.batch_size = min(len(sample.x), 16 if self.large_inputs else CALIBRATION_ROWS)
         self.traits = Traits()
         self.forward_passes = self.gradient_passes = 0
+        self.uses_cudnn = True
+        """Whether passes for a gradient may."""
         self.reserved = self.unplanned = 0
         """Under a cap: queries that later work needs, and further ones that it is meant to have."""
         self.kept_back = 0
@@ -113,7 +116,12 @@ class ServedModel:
             if out_of_memory(error) and count > 1:
                 raise
             layout = ""
-            if len(self.shape) == 3 and self.shape[-1] in (1, 3, 4) and self.shape[0] > 4:
+            if (
+                len(self.shape) == 3
+                and self.shape[-1] in (1, 3, 4)
+                and self.shape[0] > 4
+                and not self.pipeline.network
+            ):
                 layout = (
                     "; the data looks channels-last, and torch models usually take (channels, height, width)"
                 )
@@ -121,6 +129,7 @@ class ServedModel:
                 f"the model cannot take inputs of shape {self.shape} ({error}){layout}"
             ) from error
         self.reader = fit_reader(output, sample.y[rows.numpy()], self.pipeline.class_names)
+        self.pipeline.calibrated(self.reader, capped=self.max_queries is not None)
         picked = self.reader.pick(output)
         self.first_scores = self.reader.scores(picked).cpu().numpy()
         kinds = [d for d in (picked.dtype, self.pipeline.dtype) if d is not None and d.is_floating_point]
@@ -202,8 +211,36 @@ class ServedModel:
                 self.batch_size = size // 2
 
     def call(self, batch: Tensor, traced: bool = False) -> Any:
-        with model_errors():
+        with model_errors(), without_cudnn() if traced and not self.uses_cudnn else nullcontext():
             return self.pipeline.trace(batch) if traced else self.pipeline(batch)
+
+    def why_no_gradient(self, points: Tensor) -> str | None:
+        """Tries backpropagation. The reason never quotes an exception, whose text may hold secrets."""
+        if not self.pipeline.traceable:
+            return self.pipeline.no_gradient
+        try:
+            return self.within_memory(lambda size: self._backpropagate(points[:size]))
+        except ModelError as error:
+            log.debug("the model gives no gradient", exc_info=True)
+            # In eval mode, cuDNN's recurrent layers keep nothing for a backward pass. torch's own do.
+            if self.uses_cudnn and "cudnn" in str(error.__cause__).lower():
+                self.uses_cudnn = False
+                return self.why_no_gradient(points)
+            cause = error.__cause__
+            return (
+                str(cause)
+                if isinstance(cause, NoGradient)
+                else f"asking it for one raised {type(cause).__name__}"
+            )
+
+    @torch.enable_grad()
+    def _backpropagate(self, points: Tensor) -> str | None:
+        scores = self.trace(points := points.detach().requires_grad_())
+        gradient = None
+        if scores.requires_grad:
+            with model_errors():
+                (gradient,) = torch.autograd.grad(scores[:, 0].sum(), points, allow_unused=True)
+        return None if gradient is not None else "autograd finds no path from its input to its scores"
 
     def traced_scores(self, batch: Tensor) -> Tensor:
         return self.read(self.call(batch, traced=True))

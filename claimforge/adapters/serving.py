@@ -6,8 +6,9 @@ from typing import Any
 
 import torch
 
+from claimforge.adapters.adapt import adapt
 from claimforge.adapters.normaliser import Normaliser
-from claimforge.adapters.pipelines import TorchPipeline, adapt
+from claimforge.adapters.pipelines import TorchPipeline
 from claimforge.adapters.sample import Sample
 from claimforge.adapters.served import ServedModel, Traits
 from claimforge.adapters.state import Snapshot

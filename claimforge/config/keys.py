@@ -48,7 +48,7 @@ class ModelKeys(ModelOptions):
     """The model"""
 
     model: str | None = key(
-        "As it is served: file.py:name, an .onnx or .pt2 file, a hub id, or an endpoint's address.",
+        "As it is served: file.py:name, an .onnx, .keras, .h5 or .pt2 file, a hub id, or an endpoint's address.",
         '"model.py:net"',
     )
     weights: str | None = key("A state dict to load into what file.py:name builds.", '"net.safetensors"')

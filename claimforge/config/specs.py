@@ -6,11 +6,18 @@ from typing import Literal, NamedTuple
 
 from claimforge.errors import InputError
 
-Kind = Literal["endpoint", "code", "onnx", "export", "config", "hub", "folder"]
+Kind = Literal["endpoint", "code", "onnx", "keras", "export", "config", "hub", "folder"]
 
 ARRAYS = (".npz", ".npy", ".safetensors", ".pt", ".pth")
 TABLES = (".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq")
-_FILES: dict[str, Kind] = {".onnx": "onnx", ".pt2": "export", ".toml": "config"}
+_FILES: dict[str, Kind] = {
+    ".onnx": "onnx",
+    ".keras": "keras",
+    ".h5": "keras",
+    ".hdf5": "keras",
+    ".pt2": "export",
+    ".toml": "config",
+}
 _PICKLED = (
     "is a pickle, and opening one runs its code: load it in a Python file and name that, as file.py:name"
 )
@@ -81,8 +88,8 @@ def model_kind(spec: str) -> Kind:
     if _HUB_ID.fullmatch(spec) and not path.exists():
         raise InputError(f"{spec}: no such file or folder; for the hub's model of that name, write hf:{spec}")
     raise InputError(
-        f"cannot tell what model {spec!r} is: use file.py:name, an .onnx or .pt2 file, a hub id such as "
-        "timm/resnet18.a1_in1k, or the address of an endpoint"
+        f"cannot tell what model {spec!r} is: use file.py:name, an .onnx, .keras, .h5 or .pt2 file, a hub id "
+        "such as timm/resnet18.a1_in1k, or the address of an endpoint"
     )
 
 

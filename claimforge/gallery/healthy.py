@@ -43,6 +43,16 @@ def art_estimator_as_the_model(b: Base) -> Setup:
 
 
 @healthy
+def art_bpda_through_a_numpy_defence(b: Base) -> Setup:
+    from art.defences.preprocessor import JpegCompression
+
+    defence = JpegCompression((0, 1), quality=95, channels_first=True)
+    classifier = estimator(b, preprocessing_defences=defence)
+    b = b.behind(Apply(lambda x: torch.from_numpy(defence(x.cpu().numpy())[0]).to(x)))
+    return b.setup(model=classifier, x=b.x.numpy(), attack=art_pgd(b, classifier, num_random_init=2))
+
+
+@healthy
 def art_apgd(b: Base) -> Setup:
     settings = {"eps": b.eps, "eps_step": 2 * b.eps, "max_iter": 10, "nb_random_init": 2, "batch_size": 128}
     return b.setup(attack=art("AutoProjectedGradientDescent", estimator(b), verbose=False, **settings))

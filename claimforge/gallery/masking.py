@@ -74,6 +74,22 @@ def rounding_inside_the_network(b: Base) -> Setup:
     return b.setup(attack=loop(b.model))
 
 
+@broken("zero-gradient")
+def spikes_in_the_last_layer(b: Base) -> Setup:
+    def spike_rate(current: Tensor) -> Tensor:
+        """Of neurons that fire, and lose one unit, whenever their potential passes one."""
+        top, potential, spikes = 8, torch.zeros_like(current), 0 * current
+        for _ in range(24):
+            potential = potential + current / top
+            spike = (potential > 1).float()
+            potential, spikes = potential - spike, spikes + spike
+        return spikes * top / 24
+
+    soft = Apply(lambda h: h + (spike_rate(h) - h).detach())
+    b = b.served(with_last_activation(b.model, Apply(spike_rate)), with_last_activation(b.model, soft))
+    return b.setup(attack=art_pgd(b))
+
+
 @broken("misleading-gradient")
 def winners_take_all(b: Base) -> Setup:
     b = b.served(with_last_activation(b.model, WinnersTakeAll(0.15)), b.model)

@@ -123,6 +123,8 @@ def _check_identity(bundle: Bundle, served: ServedModel, sample: Sample, found: 
         anchors = stored["originals"] if stored else sample.x.numpy()[behaviour.anchors_of(sample, threat)]
         served.traits = Traits(record.behaviour.varies)
         served.behaviour = behaviour.observe(served, anchors.reshape(-1, sample.x.shape[1]), threat)
+    if bundle.evidence.format == 1:
+        served.weights_digest = served.pipeline.released_digest()
     identity = compare_models(record, served.record(None, threat))
     if identity.difference:
         found.problems.append(

@@ -63,7 +63,8 @@ class Evaluation:
         ours = Snapshot(self.as_given.modules)
         self.as_given.restore()
         try:
-            yield
+            with self.served.pipeline.preserved():
+                yield
         finally:
             ours.restore()
 

@@ -108,6 +108,7 @@ def _cast(values: np.ndarray, dtype: str) -> np.ndarray:
 
 class ForeignPipeline(Pipeline):
     model: Foreign
+    no_gradient = "it answers from outside this process"
 
     def __init__(self, model: Foreign, form: Form) -> None:
         super().__init__(model, form)

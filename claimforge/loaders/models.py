@@ -18,6 +18,7 @@ from claimforge.loaders.endpoint import Endpoint
 from claimforge.loaders.exported import Exported, is_exported, load_program
 from claimforge.loaders.foreign import Foreign
 from claimforge.loaders.hub import HubModel, load_hub_model
+from claimforge.loaders.keras_file import load_keras
 from claimforge.loaders.onnx_file import OnnxModel
 from claimforge.loaders.weights import load_weights
 from claimforge.threat.declared import Threat
@@ -31,7 +32,7 @@ def load_model(
     randomized: bool = False,
     **endpoint: Any,
 ) -> Any:
-    """Opens file.py:name, an .onnx or .pt2 file, a hub id or folder, an endpoint, or an audit.toml's model.
+    """Opens file.py:name, an ONNX, Keras or .pt2 file, a hub id or folder, an endpoint, or an audit.toml's model.
 
     A network that gets `weights` is put in eval mode unless it is `randomized`. Further arguments are those
     of `Endpoint`. docs/models.md has the details.
@@ -57,6 +58,8 @@ def load_model(
         return configured_model(Config.model_validate(read_file(path)))
     if kind == "onnx":
         return OnnxModel(path, output)
+    if kind == "keras":
+        return load_keras(path)
     return load_program(path) if kind == "export" else load_hub_model(spec)
 
 

@@ -20,6 +20,8 @@ from claimforge.loaders.ports import Port, pieces
 from claimforge.loaders.vision import needs_vision
 from claimforge.text import announce
 
+# As shares of the largest score. A float twin leaves out the rounding, so only its mean error is bounded.
+LARGEST_ERROR, QUANTISED_ERROR = 0.01, 0.05
 DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 
 
@@ -38,6 +40,9 @@ class OnnxModel(Foreign):
         self.name, self.digest = path.stem, hashlib.sha256(self.content).hexdigest()
         self.class_names = _class_names(proto)
         self.twin: nn.Module | None = None
+        self.no_twin = "it has not been converted to torch"
+        """Why not. This goes into the bundle, so it never quotes an exception."""
+        self.quantised = False
         self._tried = False
         self._twin_rows: int | None = None
 
@@ -90,15 +95,26 @@ class OnnxModel(Foreign):
                 self._convert(batch.detach(), self.answers(batch))
             except Exception as error:
                 self.twin = None
-                reason = error if isinstance(error, InputError) else one_line(error)
+                ours = isinstance(error, InputError)
+                reason = error if ours else one_line(error)
+                self.no_twin = (
+                    str(error).partition(":")[0]
+                    if ours
+                    else f"its conversion to torch raised {type(error).__name__}"
+                )
                 announce(f"{self.name} is searched without gradients, as it has no torch twin ({reason})")
         return self.twin is not None
 
     def _convert(self, batch: Tensor, served: Arrays) -> None:
+        from claimforge.loaders.onnx_float import is_quantised, to_float
+
         if len(self.ports) > 1 or not self.ports[0].dtype.startswith("float"):
             raise InputError("it does not take one array of floats")
         with warnings.catch_warnings(action="ignore"):
             proto = needs("onnx", "conversion").load_from_string(self.content)
+            self.quantised = is_quantised(proto)
+            if self.quantised:
+                to_float(proto)
             self.twin = (
                 needs_vision("onnx2pytorch", "conversion").ConvertModel(proto).eval().requires_grad_(False)
             )
@@ -107,9 +123,10 @@ class OnnxModel(Foreign):
         for rows in (None, self.ports[0].rows):
             self._twin_rows = rows
             with suppress(Exception), torch.no_grad():
-                if np.abs(self.traced(batch)[name].numpy() - expected).max() <= 0.01 * np.abs(expected).max():
+                error = np.abs(self.traced(batch)[name].numpy() - expected) / np.abs(expected).max()
+                if error.mean() <= QUANTISED_ERROR if self.quantised else error.max() <= LARGEST_ERROR:
                     return
-        raise InputError("the conversion does not give onnxruntime's scores")
+        raise InputError("its conversion to torch does not give onnxruntime's scores")
 
     def as_pipeline(self, form: Form) -> Pipeline:
         return OnnxPipeline(self, form)
@@ -121,7 +138,7 @@ class OnnxPipeline(ForeignPipeline):
     def __call__(self, batch: Tensor) -> Any:
         answer = super().__call__(batch)
         self.traceable = self.model.has_twin(batch)
-        self.module = self.model.twin
+        self.module, self.no_gradient = self.model.twin, self.model.no_twin
         return answer
 
     def trace(self, batch: Tensor) -> Any:

@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from claimforge.adapters.pipelines import adapt, is_art
+from claimforge.adapters.adapt import adapt
+from claimforge.adapters.pipelines import is_art
 from claimforge.adapters.sample import Data, read_sample
 from claimforge.adapters.state import Snapshot, modules_near, seeded
 from claimforge.errors import InputError

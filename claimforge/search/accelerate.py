@@ -68,16 +68,13 @@ def _same(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def exact_gradient(served: ServedModel, points: Tensor, objective: Objective) -> GradientSource | None:
-    """Plain backpropagation, channels-last where that gives the same answers. None if there is no gradient."""
-    plain, value = GradientSource(served.trace), None
-    with attempt("backpropagation"):
-        value, _ = Batched(plain, served)(points, objective, points)
-    if value is None:
-        return None
+def exact_gradient(served: ServedModel, points: Tensor, objective: Objective) -> GradientSource:
+    """Plain backpropagation, channels-last where that gives the same answers."""
+    plain = GradientSource(served.trace)
     if len(served.shape) == 3 and served.pipeline.module is not None and not served.traits.randomized:
         quick = GradientSource(lambda batch: served.trace(batch, channels_last=True))
         with attempt("channels-last inputs"):
+            value = objective.value(Batched(plain, served).scores(points))
             if torch.allclose(
                 Batched(quick, served)(points, objective, points)[0], value, rtol=1e-3, atol=1e-4
             ):

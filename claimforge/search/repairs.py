@@ -4,188 +4,85 @@ The forward values stay those of the served model; only the backward pass is rep
 """
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from claimforge.adapters.bridge import attach
-from claimforge.adapters.served import ServedModel
+from claimforge.adapters.networks import Network
+from claimforge.adapters.served import ServedModel, attempt, model_errors
+from claimforge.search.accelerate import Batched
+from claimforge.search.float_twin import FloatTwin
+from claimforge.search.gradient_sources import GradientSource, Objective
+from claimforge.search.straight_through import THRESHOLDS, StraightThrough, Thresholds, tracked
 
-STEPS = {"round", "floor", "ceil", "trunc", "fix", "sign", "sgn", "heaviside", "bucketize"}
-CASTS = {"to", "type", "type_as", "long", "int", "short", "char", "byte", "bool", "float", "double", "half"}
-COMPARISONS = {
-    "gt": 1,
-    "ge": 1,
-    "greater": 1,
-    "greater_equal": 1,
-    "lt": -1,
-    "le": -1,
-    "less": -1,
-    "less_equal": -1,
-}
-RANKINGS = {"topk", "kthvalue", "sort", "argsort", "quantile", "median"}
-EXPORTS = {"numpy", "array", "tolist"}
-SINGULAR = {
-    "sqrt",
-    "rsqrt",
-    "pow",
-    "log",
-    "log2",
-    "log10",
-    "acos",
-    "asin",
-    "atanh",
-    "norm",
-    "std",
-    "div",
-    "truediv",
-}
-SQUASHES = {
-    "softmax",
-    "log_softmax",
-    "sigmoid",
-    "tanh",
-    "exp",
-    "argmax",
-    "max",
-    "amax",
-    "topk",
-    "eq",
-    "clamp",
-    "hardtanh",
-    *COMPARISONS,
-}
+QUANTISED = "quantised operations"
+SQUASHED = "squashed output"
+# Below this, a probability is about to round to zero and no longer gives its logit.
+UNDERFLOW = 1e-20
 
 
-def _tracked(thing: Any) -> bool:
-    return isinstance(thing, Tensor) and thing.requires_grad and not isinstance(thing, nn.Parameter)
+def repaired_gradients(
+    served: ServedModel, points: Tensor, objective: Objective
+) -> tuple[dict[str, GradientSource], set[str]]:
+    """The repairs that work on this model, by name, and what it does that hides a gradient."""
+    found, obstacles = dict[str, GradientSource](), set[str]()
+
+    def add(name: str, tracer: Repaired | RepairedNetwork) -> None:
+        with attempt(f"the {name} repair"):
+            tracer.calibrate(points[: served.batch_size])
+            obstacles.update(tracer.obstacles)
+            gradient = Batched(GradientSource(tracer), served)
+            if (obstacles or not network) and gradient(points, objective, points)[1].any():
+                found[name] = gradient
+
+    if network := served.pipeline.network:
+        add("straight-through", RepairedNetwork(served, network))
+        return found, obstacles
+    add("straight-through", Repaired(served))
+    add("soft-comparisons", Repaired(served, thresholds="linear"))
+    if "comparison" not in obstacles:
+        found.pop("soft-comparisons", None)
+    if obstacles & {"comparison", *THRESHOLDS}:
+        add("smooth-steps", Repaired(served, thresholds="smooth"))
+    add("bypass", Repaired(served, bypass=True))
+    return found, obstacles
 
 
-def _in_place(func: Any) -> bool:
-    return func.__name__.partition(".")[0].endswith("_") and not func.__name__.startswith("__")
+class RepairedNetwork:
+    """The straight-through backward pass of a TensorFlow or JAX model, and the logits behind its softmax."""
 
-
-class StraightThrough(TorchFunctionMode):
-    """Watches one forward pass. Steps, casts, detaching and trips through NumPy become the identity going back."""
-
-    def __init__(self, comparisons: bool) -> None:
-        super().__init__()
-        self.comparisons = comparisons
+    def __init__(self, served: ServedModel, network: Network) -> None:
+        self.served, self.network = served, network
         self.obstacles: set[str] = set()
-        self.squashed: list[Tensor] = []
-        """What went into each softmax and the like, in order."""
-        # An integer or boolean tensor cannot carry a gradient, so a float shadow follows it until it is float
-        # again.
-        self._shadows: dict[int, tuple[Tensor, Tensor]] = {}
-        self._latest: dict[torch.Size, Tensor] = {}
-        self._exported = False
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        name = getattr(func, "__name__", "").partition(".")[0]  # an exported program calls "round.default"
-        if name == "__get__":
-            if func.__self__.__name__ != "data":
-                return func(*args)
-            name = "detach"
-        if not args or name == "_set_grad_enabled":
-            return func(*args, **kwargs)
-        if not torch.is_grad_enabled() and _tracked(args[0]):
-            # Inside an autograd.Function, and only there or in inference mode, forward-mode AD is off too.
-            custom = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
-            self.obstacles.add("a hand-written autograd.Function" if custom else "no_grad")
-        with torch.inference_mode(False), torch.enable_grad():
-            if self._exported and name != "__setitem__":
-                args = tuple(self._rejoin(arg) for arg in args)
-            result = self._apply(name.strip("_"), func, args, kwargs)
-        for tensor in (args[0], result):
-            if _tracked(tensor) and tensor.ndim > 1:
-                self._latest[tensor.shape] = tensor
-        return result
+    def calibrate(self, points: Tensor) -> None:
+        """Finds no obstacle where the plain gradient would be the same, which saves compiling this one."""
+        served = self.served
+        with model_errors():
+            self.obstacles = self.network.steps()
+        saturated = served.reader.form != "logits" and np.nanmin(served.first_scores) < UNDERFLOW
+        if self.obstacles or saturated:
+            with torch.no_grad():
+                self(points)
+            self.obstacles |= {SQUASHED} if self.network.gives_logits else set()
 
-    def _apply(self, name: str, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        first, rest = args[0], args[1:]
-        if name in EXPORTS and (_tracked(first) or id(first) in self._shadows):
-            self.obstacles.add("NumPy")
-            self._exported = True
-            return func(first.detach(), *rest, **kwargs)
-        if any(id(arg) in self._shadows for arg in args):
-            return self._follow(name, func, args, kwargs)
-        if not _tracked(first):
-            return func(*args, **kwargs)
-        if name in SQUASHES:
-            self.squashed.append(first)
-        if name in RANKINGS:
-            self.obstacles.add("top-k")
-        if name == "detach":
-            self.obstacles.add(name)
-            return first
-        in_place = _in_place(func)
-        if name in SINGULAR and not in_place:
-            first = first.view_as(first)
-            first.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
-        soft = self._soft(name, first, rest, kwargs)
-        if soft is None:
-            return func(first, *rest, **kwargs)
-        hard = func(first.detach().clone() if name not in CASTS else first, *rest, **kwargs)
-        if name in CASTS and (not isinstance(hard, Tensor) or hard.is_floating_point()):
-            return hard
-        self.obstacles.add("comparison" if name in COMPARISONS else "cast" if name in CASTS else name)
-        return first.copy_(attach(hard, soft)) if in_place else self._carry(hard, soft)
-
-    def _soft(self, name: str, first: Tensor, rest: tuple[Any, ...], kwargs: dict[str, Any]) -> Tensor | None:
-        """What a flat operation should look like going backward."""
-        if name in STEPS or name in CASTS:
-            return first
-        if name in ("floordiv", "floor_divide") or kwargs.get("rounding_mode"):
-            return first / rest[0]
-        if name in ("remainder", "mod", "fmod", "frac"):  # x - x % step is a rounding
-            return first * 0
-        if name in COMPARISONS and self.comparisons and rest:
-            return COMPARISONS[name] * (first - rest[0])
-        return None
-
-    def _carry(self, hard: Tensor, soft: Tensor) -> Tensor:
-        if hard.is_floating_point():
-            return attach(hard, soft)
-        self._shadows[id(hard)] = hard, attach(hard.to(soft.dtype), soft)
-        return hard
-
-    def _follow(self, name: str, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        hard = func(*args, **kwargs)
-        if not isinstance(hard, Tensor):
-            return hard
-        softs = [self._shadows[id(arg)][1] if id(arg) in self._shadows else arg for arg in args]
-        if name == "where" and len(args) == 3 and id(args[0]) in self._shadows:
-            return self._carry(hard, softs[0] * softs[1] + (1 - softs[0]) * softs[2])
-        if name not in CASTS and not _in_place(func):
-            try:
-                soft = func(*softs, **kwargs)
-                if _tracked(soft) and soft.shape == hard.shape:
-                    return self._carry(hard, soft)
-            except (RuntimeError, IndexError, TypeError):  # it needs whole numbers, as an index does
-                pass
-        shadow = next(self._shadows[id(arg)][1] for arg in args if id(arg) in self._shadows)
-        return self._carry(hard, shadow) if shadow.shape == hard.shape and not hard.requires_grad else hard
-
-    def _rejoin(self, arg: Any) -> Any:
-        """After an export, the first loose tensor of a known shape is taken for what came back."""
-        loose = isinstance(arg, Tensor) and arg.is_floating_point() and not arg.requires_grad
-        if not (self._exported and loose and arg.shape in self._latest):
-            return arg
-        self._exported = False
-        return attach(arg, self._latest[arg.shape])
+    def __call__(self, points: Tensor) -> Tensor:
+        reader = self.served.reader
+        with self.network.repairing():
+            picked = reader.pick(self.served.call(self.served.prepare(points), traced=True))
+        return _columns(picked) if self.network.gives_logits else reader.logits(reader.scores(picked))
 
 
 class Repaired:
     """A tracer with the straight-through backward pass, which returns the logits behind any squashing."""
 
-    def __init__(self, served: ServedModel, *, comparisons: bool = False, bypass: bool = False) -> None:
-        self.served, self.comparisons, self.bypass = served, comparisons, bypass
+    def __init__(self, served: ServedModel, *, thresholds: Thresholds = "hard", bypass: bool = False) -> None:
+        self.served, self.thresholds, self.bypass = served, thresholds, bypass
+        self._twin: FloatTwin | None = FloatTwin()
         self.obstacles: set[str] = set()
         self._logits_at: int | None = None
 
@@ -194,11 +91,15 @@ class Repaired:
         with torch.enable_grad():
             scores, mode = self._trace(points)
         self.obstacles = mode.obstacles
+        if self._twin and self._twin.used:
+            self.obstacles.add(QUANTISED)
+        else:
+            self._twin = None
         for index, squashed in enumerate(mode.squashed):
             logits = _columns(squashed) if squashed.ndim and len(squashed) == len(points) else squashed
             if logits.shape == scores.shape and (logits.argmax(1) == scores.argmax(1)).float().mean() > 0.95:
                 self._logits_at = index
-                self.obstacles.add("squashed output")
+                self.obstacles.add(SQUASHED)
                 return
 
     def __call__(self, points: Tensor) -> Tensor:
@@ -212,9 +113,9 @@ class Repaired:
 
     def _trace(self, points: Tensor) -> tuple[Tensor, StraightThrough]:
         points = points if points.requires_grad else points.detach().requires_grad_()
-        batch, mode = self.served.prepare(points), StraightThrough(self.comparisons)
+        batch, mode = self.served.prepare(points), StraightThrough(self.thresholds)
         module = self.served.pipeline.module
-        with _bypassed(module if self.bypass else None, batch), mode:
+        with _bypassed(module if self.bypass else None, batch), mode, self._twin or nullcontext():
             output = self.served.call(batch, traced=True)
         return self.served.read(output).to(points.device), mode
 
@@ -240,7 +141,7 @@ def _bypassed(module: nn.Module | None, batch: Tensor) -> Iterator[None]:
 
     def skip(_: nn.Module, inputs: tuple[Any, ...], output: Any) -> Any:
         same = (
-            isinstance(output, Tensor) and inputs and _tracked(inputs[0]) and inputs[0].shape == output.shape
+            isinstance(output, Tensor) and inputs and tracked(inputs[0]) and inputs[0].shape == output.shape
         )
         return attach(output, inputs[0]) if same and output.is_floating_point() else output
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.arithmetic import arithmetic, search_arithmetic
-from claimforge.adapters.served import ServedModel, attempt
+from claimforge.adapters.served import ServedModel
 from claimforge.adapters.state import derive_seed, seeded
 from claimforge.evidence.schema import Access
 from claimforge.judge.cases import Cases
@@ -28,7 +28,7 @@ from claimforge.search.gradient_sources import (
     SurrogateGradient,
 )
 from claimforge.search.random_search import noise_search, square_search
-from claimforge.search.repairs import Repaired
+from claimforge.search.repairs import repaired_gradients
 from claimforge.search.surrogate import fit_surrogate
 from claimforge.search.trimming import trimming_search
 from claimforge.threat.goal import ANY_RIVAL, Goal
@@ -42,8 +42,8 @@ RANKED_STEPS = 300  # a row's, at most and on average
 MOST_FIELDWISE = 2048  # features
 MOST_FEATURES_TO_RANK = 256
 QUERIES_PER_STEP = 30  # what a search without gradients gets in place of one gradient step
-REPAIRS = ("straight-through", "soft-comparisons", "bypass", "smoothed")
 SOLVER = "solver"
+REPAIRS = ("straight-through", "soft-comparisons", "smooth-steps", "bypass", "smoothed")
 # Each instrument's name in a claim, and the most that it sees of the model.
 SOURCES: dict[str, tuple[str, Access]] = {
     "pgd": ("margin PGD", "gradients"),
@@ -122,6 +122,8 @@ class Searcher:
         """The gradient that works best; empty when there is none."""
         served = judge.served
         self.scorer = self._steady(FiniteDifferences(served, judge.space))
+        self.why_no_gradient = served.why_no_gradient(pool.x[:16])
+        """None if the model has a gradient of its own."""
         if served.pipeline.traceable:
             few = pool.first(16)
             objective = Objective(Goal(), few.labels.clamp_min(0), torch.full_like(few.labels, ANY_RIVAL))
@@ -215,30 +217,23 @@ class Searcher:
 
     def _find_gradients(self, points: Tensor, objective: Objective, repairs: bool) -> None:
         served, found = self.judge.served, dict[str, GradientSource]()
-        if exact := exact_gradient(served, points, objective):
+        exact = None if self.why_no_gradient else exact_gradient(served, points, objective)
+        if exact:
             found["exact"] = exact
             if (
                 has_bfloat16(points.device)
                 and served.pipeline.dtype == torch.float32
+                and not served.pipeline.network
                 and not served.traits.randomized
             ):
                 self.bf16_gradient = bfloat16_gradient(exact, served, points, objective)
-        tracers = {
-            "straight-through": Repaired(served),
-            "soft-comparisons": Repaired(served, comparisons=True),
-            "bypass": Repaired(served, bypass=True),
-        }
-        for name, tracer in tracers.items() if repairs else ():
-            with attempt(f"the {name} repair"):
-                tracer.calibrate(points[: served.batch_size])
-                self.obstacles |= tracer.obstacles
-                if name != "soft-comparisons" or "comparison" in tracer.obstacles:
-                    (gradient := Batched(GradientSource(tracer), served))(points, objective, points)
-                    found[name] = gradient
+        if repairs:
+            repaired, self.obstacles = repaired_gradients(served, points, objective)
+            found |= repaired
         self.gradients = {name: self._steady(gradient) for name, gradient in found.items()}
         if exact:
             self.gradients["cross-entropy"] = Batched(CrossEntropy(served), served)
-        if base := found.get("straight-through") or found.get("exact"):
+        if base := found.get("straight-through") or found.get("exact") or found.get("smooth-steps"):
             self.gradients["smoothed"] = (
                 self._steady(base) if served.traits.randomized else SmoothedGradient(base, self.judge.space)
             )

@@ -81,7 +81,8 @@ def as_array(values: Any) -> np.ndarray:
         values = values.detach().cpu()
         if values.is_floating_point() and values.element_size() < 4:  # NumPy has no bfloat16
             values = values.float()
-    return np.asarray(values)
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # TensorFlow's and JAX's
 
 
 def norm_name(norm: object) -> NormName:

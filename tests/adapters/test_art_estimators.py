@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 from art.defences.preprocessor import FeatureSqueezing, Preprocessor
-from art.estimators.classification import PyTorchClassifier
+from art.estimators.classification import EnsembleClassifier, PyTorchClassifier, SklearnClassifier
 from linear import linear_problem, worst_margin
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 from torch import nn
 
 import claimforge as cf
@@ -46,4 +48,30 @@ def test_a_numpy_defence_keeps_the_gradient(defence):
     )
     run = cf.audit(served, x.numpy(), y.numpy(), threat=THREAT, effort="quick")
     assert run.claim.startswith("Margin PGD") and "finite differences" not in run.claim
+    assert run.result.survivors == (worst_margin(model, x, y, "linf", 0.04) > 0).sum()
+
+
+def logistic_regression(model, kind=LogisticRegression):
+    fitted = kind().fit(np.eye(5, 20), range(5))
+    fitted.coef_, fitted.intercept_ = (p.detach().double().numpy() for p in model[1].parameters())
+    return SklearnClassifier(fitted)
+
+
+def support_vector_machine(model):
+    return logistic_regression(model, LinearSVC)
+
+
+def ensemble(model):
+    """Its gradient is that of the mean loss, which depends on the size of the batch."""
+    return EnsembleClassifier(
+        [PyTorchClassifier(model, nn.CrossEntropyLoss(), (20,), 5) for _ in range(2)], channels_first=True
+    )
+
+
+@pytest.mark.parametrize("build", [logistic_regression, support_vector_machine, ensemble])
+def test_any_estimator_with_a_loss_gradient_lends_it(build):
+    model, x, y = linear_problem(40)
+    run = cf.audit(build(model), x.numpy(), y.numpy(), threat=THREAT, effort="quick")
+    assert run.claim.startswith("Margin PGD") and "finite differences" not in run.claim
+    assert [probe.agreement for probe in run.evidence.probes] == pytest.approx([1, 1, 1], abs=0.05)
     assert run.result.survivors == (worst_margin(model, x, y, "linf", 0.04) > 0).sum()

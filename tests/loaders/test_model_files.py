@@ -190,7 +190,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path, content, message):
         ("net.py", "file.py:name"),
         ("net.onnx", "cannot open net.onnx"),
         ("net.pt2", "not a file from torch.export"),
-        ("net.h5", "cannot tell what model"),
+        ("net.caffemodel", "cannot tell what model"),
     ],
 )
 def test_other_files_are_refused_with_the_way_in(tmp_path, name, message):

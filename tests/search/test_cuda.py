@@ -5,7 +5,7 @@ from linear import linear_problem, worst_margin
 from torch import nn
 
 import claimforge as cf
-from claimforge.adapters.pipelines import adapt
+from claimforge.adapters.adapt import adapt
 from claimforge.adapters.sample import read_sample
 from claimforge.adapters.served import ServedModel
 from claimforge.search.accelerate import CAPTURE_AFTER, Captured

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from claimforge.adapters.adapt import adapt
 from claimforge.adapters.attack import Variation
-from claimforge.adapters.pipelines import adapt
 from claimforge.adapters.served import ServedModel
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge

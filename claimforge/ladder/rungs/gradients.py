@@ -12,6 +12,7 @@ from claimforge.ladder.context import AuditContext
 from claimforge.ladder.rung import RungResult, rung
 from claimforge.measures import Count, plain
 from claimforge.search.gradient_sources import Objective
+from claimforge.search.repairs import QUANTISED
 from claimforge.search.searcher import REPAIRS, Job
 from claimforge.threat.space import any_of
 
@@ -26,6 +27,11 @@ CLEAR_WIN = 0.03
 SELECTIONS = {"comparison", "top-k"}
 # Under `max_queries`, finite differences repay their cost only where each row can have this many gradients.
 FEWEST_GRADIENTS = 40
+WITH_SURROGATE = "The surrogate's gradient proposed points in its place."
+WITHOUT_SURROGATE = (
+    "With a similar model that has one as `surrogate=`, the search would also follow that model's gradient, "
+    "which can find counterexamples that queries alone miss."
+)
 SHOWN_AS = {"zero": "zero_gradient", "nan": "nan_gradient", "saturation": "saturated_loss"}
 
 
@@ -64,7 +70,10 @@ def run(audit: AuditContext) -> RungResult:
     if not available.keys() & {"exact", *REPAIRS}:
         affordable = (served.max_queries or torch.inf) >= FEWEST_GRADIENTS * audit.sample.x.numel()
         searcher.preferred = "estimated" if "estimated" in available and affordable else ""
-        summary = f"The model ({served.pipeline.kind}) gives no gradient, so there is none to diagnose."
+        summary = (
+            f"The model ({served.pipeline.kind}) gives no gradient: {searcher.why_no_gradient}. "
+            f"{WITH_SURROGATE if audit.surrogate else WITHOUT_SURROGATE}"
+        )
         return RungResult("not run", summary, Gradients())
 
     dead = dead_rows(audit, cases)
@@ -91,7 +100,8 @@ def run(audit: AuditContext) -> RungResult:
     in_doubt = not sound or best not in ("exact", "straight-through")
     ranked = (*sorted(candidates, key=left.__getitem__), "estimated") if in_doubt else ()
     if best != "exact":
-        said.append(f"The search used the {best} backward pass.")
+        twin = " of a float twin" if QUANTISED in searcher.obstacles else ""
+        said.append(f"The search used the {best} backward pass{twin}.")
         _probe(audit, best, cases, probes, shown)
     shown["sweep"] = _sweep(audit, cases.first(12))
     measured = Gradients(
