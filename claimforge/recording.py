@@ -39,7 +39,7 @@ from claimforge.ladder.rungs.without_gradients import WithoutGradients
 from claimforge.ladder.runner import Ladder
 from claimforge.measures import plain
 from claimforge.options import Options
-from claimforge.search.searcher import SOURCES
+from claimforge.search.searcher import SOURCES, SPARSE_NAMES
 
 LIBRARIES = ("claimforge", "torch", "numpy", "adversarial-robustness-toolbox")
 # The order in which a report lists the checks. Any other follows these.
@@ -161,7 +161,7 @@ def _sources(
     sources = [
         Source(
             id=key,
-            name=name,
+            name=SPARSE_NAMES.get(key, name) if audit.space.norm.sparse else name,
             access=access,
             role="baseline" if key in ("noise", "curve") else "search",
             fired=fired.get(key),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 
@@ -17,9 +18,15 @@ def linear_problem(rows=60, shape=(20,), classes=5, seed=0):
     return model, x, model(x).argmax(1)
 
 
-def best_gain(slope, x, norm, eps):
+def best_gain(slope, x, norm, eps, shape=None):
     """The most that slope . delta can be, within the ball and [0, 1]. It shares no code with claimforge."""
     size, room = np.abs(slope), np.where(slope > 0, 1 - x, x)
+    if norm in ("l0", "patch"):
+        pixels = (size * room).reshape(*slope.shape[:-1], *(1, 1, *shape)[-3:]).sum(-3)
+        if norm == "l0":
+            return np.sort(pixels.reshape(*slope.shape[:-1], -1))[..., -eps:].sum(-1)
+        window = min(eps, pixels.shape[-2]), eps
+        return sliding_window_view(pixels, window, (-2, -1)).sum((-2, -1)).max((-2, -1))
     if norm == "linf":
         return (size * np.minimum(room, eps)).sum(-1)
     if norm == "l1":
@@ -34,12 +41,13 @@ def best_gain(slope, x, norm, eps):
     return (size * np.minimum(size * low[..., None], room)).sum(-1)
 
 
-def worst_margin(model, x, y, norm, eps):
+def worst_margin(model, x, y, norm, eps, mask=True):
     """Exactly: below zero where a counterexample exists."""
     weight, bias = (p.detach().double().numpy() for p in model[1].parameters())
+    shape, free = x.shape[1:], np.broadcast_to(mask, x.shape).reshape(len(x), 1, -1)
     x, y = x.flatten(1).double().numpy(), y.numpy()
     slope = weight[None] - weight[y][:, None]
     lead = -(np.einsum("nkd,nd->nk", slope, x) + bias[None] - bias[y][:, None])
-    margin = lead - best_gain(slope, np.broadcast_to(x[:, None], slope.shape), norm, eps)
+    margin = lead - best_gain(slope * free, np.broadcast_to(x[:, None], slope.shape), norm, eps, shape)
     margin[np.arange(len(y)), y] = np.inf
     return margin.min(1)

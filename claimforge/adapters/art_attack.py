@@ -16,6 +16,7 @@ from claimforge.adapters.served import model_errors
 from claimforge.evidence.schema import Measurements
 
 RESTARTS = ("num_random_init", "nb_random_init", "nb_restarts")
+PATCH_STATE = ("patch", "_patch", "_optimizer", "_train_op")
 # These have an `eps` that is a step length, not a budget.
 UNBOUNDED = ("VirtualAdversarialMethod",)
 # These take any `y` for their targets, whatever `targeted` says. Without one, JSMA draws random targets.
@@ -29,7 +30,8 @@ class ArtAttack(Attack):
         super().__init__(context)
         self.attack, self.estimator = attack, attack.estimator
         self.name = f"ART {type(attack).__name__}"
-        bounded = hasattr(attack, "eps") and type(attack).__name__ not in UNBOUNDED
+        self.trains_a_patch = hasattr(attack, "apply_patch")
+        bounded = self.trains_a_patch or (hasattr(attack, "eps") and type(attack).__name__ not in UNBOUNDED)
         self.kind = kind or ("bounded" if bounded else "minimum-norm")
         self.steps = self.effective("max_iter")
         self.takes_model = is_art(self.estimator, "PyTorchClassifier")
@@ -86,7 +88,11 @@ class ArtAttack(Attack):
             _vary(part, variation, estimator)
         labels = context.targets if self.targeted and context.targets is not None else context.labels
         kwargs = {"y": self._shifted(labels[rows], variation).numpy()} | self._kwargs(rows)
-        return attack.generate(batch.numpy().copy(), **kwargs)
+        if not self.trains_a_patch:
+            return attack.generate(batch.numpy().copy(), **kwargs)
+        scale = kwargs.pop("scale", self.effective("scale_max"))
+        attack.generate(batch.numpy().copy(), **kwargs)
+        return attack.apply_patch(batch.numpy().copy(), scale=scale)
 
     def _wrapped(self, model: nn.Module) -> Any:
         from art.estimators.classification import PyTorchClassifier
@@ -118,6 +124,8 @@ def copied(thing: Any) -> Any:
         return thing
     twin = copy.copy(thing)
     vars(twin).update({name: copied(value) for name, value in vars(thing).items()})
+    # A patch attack trains these in place. They are copied together, since the optimiser holds the patch.
+    vars(twin).update(copy.deepcopy({name: vars(thing)[name] for name in PATCH_STATE if name in vars(thing)}))
     return twin
 
 

@@ -215,7 +215,10 @@ class FunctionAttack(Attack):
             y = form.give(context.targets[rows])
         if variation.label_shift:
             y = form.give(self._shifted(context.labels[rows], variation))
-        bound = self._arguments(given := form.batch(batch), y, context.eps * variation.eps, extra)
+        eps = context.eps * variation.eps
+        bound = self._arguments(
+            given := form.batch(batch), y, round(eps) if isinstance(context.eps, int) else eps, extra
+        )
         output, original = self.function(*bound.args, **bound.kwargs), form.take(form.batch(batch))
         with suppress(InputError, TypeError, ValueError):  # it left a table in a state that cannot be read
             self.overwrites_input |= not np.array_equal(form.take(given), original, equal_nan=True)

@@ -126,7 +126,7 @@ def _point_faults(evidence: Evidence, stored: Arrays, listed: np.ndarray) -> dic
             before, after = (
                 np.where(np.isnan(before) & np.isnan(after), valid, each) for each in (before, after)
             )
-        measured[block] = _distances(before, after, threat, rules)
+        measured[block] = _distances(before, after, threat, rules, shape)
         outside[block] = _outside(after, low, high)
         if threat.grid:
             steps = (after - np.nan_to_num(low, neginf=0)) / threat.grid
@@ -164,10 +164,10 @@ def box_end(threat: ThreatRecord, end: str, shape: list[int]) -> np.ndarray:
 
 
 def _distances(
-    originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, rules: Rules | None
+    originals: np.ndarray, points: np.ndarray, threat: ThreatRecord, rules: Rules | None, shape: list[int]
 ) -> np.ndarray:
     delta = rules.sizes(originals, points) if rules else np.subtract(points, originals, dtype=np.float64)
-    return NORMS[threat.norm].total(np.abs(delta, out=delta))
+    return NORMS[threat.norm].fitted(shape, threat.features).total(np.abs(delta, out=delta))
 
 
 def _outside(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

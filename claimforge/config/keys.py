@@ -83,7 +83,7 @@ class DataKeys(DataOptions):
 class ThreatKeys(Keys):
     """The threat, in the units of the data. Declare what you mean to claim; do not copy it from the attack"""
 
-    norm: str | None = key("linf, l2 or l1.", '"linf"')
+    norm: str | None = key("linf, l2, l1, l0 or patch.", '"linf"')
     eps: Annotated[Amount | list[Amount], BeforeValidator(_one_or_several)] | None = key(
         "The budget: a number, or a fraction such as 8/255. Several make a study.", '"8/255"'
     )

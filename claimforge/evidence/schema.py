@@ -9,7 +9,7 @@ FORMAT = 2
 Verdict = Literal["stands", "overturned", "withheld"]
 Severity = Literal["error", "warning", "note"]
 Status = Literal["passed", "failed", "not run", "crashed"]
-NormName = Literal["linf", "l2", "l1"]
+NormName = Literal["linf", "l2", "l1", "l0", "patch"]
 Access = Literal["gradients", "scores", "labels"]
 Kind = Literal[
     "input-space",

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from claimforge.proof.model import Unprovable
 from claimforge.threat.missing import BoxWithMissing, TableWithMissing
-from claimforge.threat.norms import L1, L2, Linf
+from claimforge.threat.norms.lp import L1, L2, Linf
 from claimforge.threat.space import GRID_SLACK, Space
 from claimforge.threat.tabular.conditions import Predicate, conjuncts
 from claimforge.threat.tabular.rules import Rules

@@ -1,4 +1,4 @@
-"""A few stored inputs beside their altered forms: pictures for arrays, changed fields for records."""
+"""A few stored inputs beside their altered forms, as pictures, curves or changed fields."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from claimforge.evidence.schema import Evidence, Feature
+from claimforge.reports import curves
 from claimforge.reports.canvas import data_uri
 from claimforge.reports.charts import source_name
 from claimforge.reports.facts import class_name
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 MOST_COUNTEREXAMPLES = 6
 MOST_FORCED = 3
 MOST_CHANGES = 8
-LONGEST_LISTED_VECTOR = 32
 SIDE = 160
 """Pixels. Smaller pictures are enlarged by whole steps, because some PDF viewers would blur them."""
 LOWERED, RAISED = np.array([27, 90, 166]) / 255, np.array([196, 86, 12]) / 255
+INK, FAINT, CHANGED = (27, 90, 166), (170, 176, 184), (196, 86, 12)
 
 Tensors = Mapping[str, Mapping[str, np.ndarray]]
 
@@ -40,6 +41,7 @@ class Example:
     changes: list[tuple[str, str, str]] = field(default_factory=list)
     """Field, before and after, the largest change first."""
     more_changes: int = 0
+    is_signal: bool = False
 
 
 def counterexamples(evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) -> list[Example]:
@@ -53,6 +55,7 @@ def counterexamples(evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) ->
     pool = missed if len(missed) >= MOST_COUNTEREXAMPLES else broken
     if pool.empty:
         pool = table[table["outcome"] == "survivor"].head(MOST_FORCED)
+    signals = _are_signals(evidence, tensors)
     picks = np.linspace(0, len(pool) - 1, min(len(pool), MOST_COUNTEREXAMPLES)).round().astype(int)
     return [
         _example(
@@ -60,6 +63,7 @@ def counterexamples(evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) ->
             (row["row"], row["prediction"], row["adversarial_class"]),
             stored["originals"][place],
             stored["points"][place],
+            signals,
             f"{row['distance'] / evidence.threat.eps:.3g} × ε, by {source_name(evidence, row['source'])}",
         )
         for place, row in zip(pool.index[picks], pool.iloc[picks].to_dict("records"), strict=True)
@@ -69,13 +73,14 @@ def counterexamples(evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) ->
 def forced(evidence: Evidence, rows: pd.DataFrame, tensors: Tensors) -> list[Example]:
     """The first rows of the forced-success artefact, for each instrument, whether or not they flipped."""
     stored = tensors.get("forced", {})
-    clean = rows.set_index("row")["prediction"]
+    clean, signals = rows.set_index("row")["prediction"], _are_signals(evidence, tensors)
     return [
         _example(
             evidence,
             (row, clean[row], stored[f"{instrument}_class"][place]),
             stored["originals"][place],
             stored[instrument][place],
+            signals,
             name,
         )
         for instrument, name in (("audited", "the audited attack"), ("search", "the audit’s own search"))
@@ -88,13 +93,29 @@ def is_image(shape: list[int]) -> bool:
     return len(shape) in (2, 3) and sorted(shape)[-2] > 1
 
 
+def _are_signals(evidence: Evidence, tensors: Tensors) -> bool:
+    inputs = max(
+        (group.get("originals", np.empty(0)) for group in tensors.values()), key=len, default=np.empty(0)
+    )
+    return len(inputs) > 0 and not evidence.threat.features and curves.are_signals(inputs[:100])
+
+
 def _example(
-    evidence: Evidence, ids: tuple[int, int, int], clean: np.ndarray, altered: np.ndarray, note: str
+    evidence: Evidence,
+    ids: tuple[int, int, int],
+    clean: np.ndarray,
+    altered: np.ndarray,
+    is_signal: bool,
+    note: str,
 ) -> Example:
     row, before, after = int(ids[0]), class_name(evidence, int(ids[1])), class_name(evidence, int(ids[2]))
     clean, altered = clean.astype(np.float64), altered.astype(np.float64)
+    if is_signal:
+        return Example(
+            row, before, after, note, _curves(curves.lanes(clean), curves.lanes(altered)), is_signal=True
+        )
     if evidence.threat.features or (
-        clean.size <= LONGEST_LISTED_VECTOR and not is_image(evidence.data.shape)
+        clean.size <= curves.LONGEST_LISTED_VECTOR and not is_image(evidence.data.shape)
     ):
         changes = _changes(evidence.threat.features, clean.ravel(), altered.ravel())
         return Example(row, before, after, note, [], changes[:MOST_CHANGES], len(changes[MOST_CHANGES:]))
@@ -103,6 +124,16 @@ def _example(
     return Example(
         row, before, after, note, [_png(shaded[0]), _png(_difference(altered - clean)), _png(shaded[1])]
     )
+
+
+def _curves(clean: np.ndarray, altered: np.ndarray) -> list[str]:
+    change, both = altered - clean, np.hstack([clean, altered])
+    drawn = (
+        curves.draw([(clean, INK)], both),
+        curves.draw([(change, CHANGED)], np.hstack([change, -change])),
+        curves.draw([(clean, FAINT), (altered, INK)], both),
+    )
+    return [_png(picture, max(picture.shape)) for picture in drawn]
 
 
 def _changes(
@@ -168,12 +199,12 @@ def _difference(change: np.ndarray) -> np.ndarray:
     return 1 + np.abs(change) * (np.where(change > 0, RAISED, LOWERED) - 1)
 
 
-def _png(image: np.ndarray) -> str:
+def _png(image: np.ndarray, side: int = SIDE) -> str:
     from PIL import Image
 
     levels = (np.nan_to_num(image).clip(0, 1) * 255).round().astype(np.uint8)
     picture = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
-    scale = SIDE // max(picture.size) or SIDE / max(picture.size)
+    scale = side // max(picture.size) or side / max(picture.size)
     size = max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
     content = io.BytesIO()
     picture.resize(size, Image.Resampling.NEAREST).save(content, "PNG")

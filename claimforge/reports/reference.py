@@ -122,7 +122,7 @@ def not_tested(evidence: Evidence) -> list[tuple[str, str]]:
     return [
         *gaps,
         ("Other norms and bounds", f"Changes measured in {others}, and changes beyond the bound."),
-        ("Other attack families", "Patches, rotations, physical changes, and inputs made from scratch."),
+        ("Other attack families", "Rotations, physical changes, and inputs made from scratch."),
         ("Adaptive attacks", "Attacks that a specialist designs by hand for this particular model."),
         ("Poisoning and backdoors", "Tampering with the training data or with the weights."),
         ("Privacy", "Theft of the model, and recovery of its training data."),

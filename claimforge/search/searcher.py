@@ -29,6 +29,8 @@ from claimforge.search.gradient_sources import (
 )
 from claimforge.search.random_search import noise_search, square_search
 from claimforge.search.repairs import repaired_gradients
+from claimforge.search.shrinking import shrinking_search
+from claimforge.search.sparse import STAGES, LocalSearch, guided_stages, unguided_stages
 from claimforge.search.surrogate import fit_surrogate
 from claimforge.search.trimming import trimming_search
 from claimforge.threat.goal import ANY_RIVAL, Goal
@@ -57,6 +59,13 @@ SOURCES: dict[str, tuple[str, Access]] = {
     "noise": ("random noise", "labels"),
     SOLVER: ("an exact solver", "gradients"),
     "curve": ("the budget curve's search", "gradients"),
+}
+# Under L0 and patch bounds, these sources are other searches.
+SPARSE_NAMES = {
+    "pgd": "gradient-guided local search",
+    "repaired-pgd": "local search with a repaired gradient",
+    "square": "random local search",
+    "boundary": "shrinking of far counterexamples",
 }
 FROM_CLEAN_ROWS = {"fields": field_search, "trimming": trimming_search, "boundary": boundary_search}
 SOURCE_OF_GRADIENT = {
@@ -112,7 +121,13 @@ class Searcher:
         repairs: bool = True,
     ) -> None:
         """`pool` holds some clean rows, labelled with the model's own answers."""
-        self.judge, self.pool, self.seed, self.schedule = judge, pool, seed, SCHEDULES[effort]
+        self.judge, self.pool, self.seed, self.effort, self.schedule = (
+            judge,
+            pool,
+            seed,
+            effort,
+            SCHEDULES[effort],
+        )
         self.arithmetic = search_arithmetic(judge.space.device)
         self.obstacles: set[str] = set()
         """What the model does that hides a gradient."""
@@ -134,12 +149,15 @@ class Searcher:
             -torch.inf,
         }
         """Whether its scores say no more than its label does."""
-        stepwise = judge.space.threat.features is not None or (not self.gradients and self._is_stepwise())
-        self.fieldwise = stepwise or (len(judge.space.shape) == 1 and judge.space.size <= MOST_FIELDWISE // 8)
+        space, dense = judge.space, not judge.space.norm.sparse
+        stepwise = dense and (
+            space.threat.features is not None or (not self.gradients and self._is_stepwise())
+        )
+        self.fieldwise = stepwise or (dense and len(space.shape) == 1 and space.size <= MOST_FIELDWISE // 8)
         """Whether the searches that move whole fields suit this model."""
         self.stepwise = stepwise
         """Whether they suit it best: it takes a table, or its scores move in steps."""
-        if not (self.labels_only or served.traits.randomized or stepwise):
+        if dense and not (self.labels_only or served.traits.randomized or stepwise):
             self.gradients["estimated"] = self.scorer
         if surrogate is not None:
             self.gradients["surrogate"] = Batched(
@@ -233,7 +251,8 @@ class Searcher:
         self.gradients = {name: self._steady(gradient) for name, gradient in found.items()}
         if exact:
             self.gradients["cross-entropy"] = Batched(CrossEntropy(served), served)
-        if base := found.get("straight-through") or found.get("exact") or found.get("smooth-steps"):
+        base = found.get("straight-through") or found.get("exact") or found.get("smooth-steps")
+        if base and not self.judge.space.norm.sparse:
             self.gradients["smoothed"] = (
                 self._steady(base) if served.traits.randomized else SmoothedGradient(base, self.judge.space)
             )
@@ -251,15 +270,13 @@ class Searcher:
         with seeded(*key, "model"), arithmetic(self.arithmetic):
             if job.method == "noise":
                 return noise_search(judge, cases, eps, generator, job.iterations)
+            if judge.space.norm.sparse:
+                return self._run_sparse(job, cases, eps, generator, start)
             if job.method == "square":
                 return square_search(judge, self.scorer, cases, eps, generator, job.iterations)
             if job.method in FROM_CLEAN_ROWS:
                 return FROM_CLEAN_ROWS[job.method](judge, self.pool, cases, eps, generator, job.iterations)
-            if job.gradient == "fitted":
-                fitted = fit_surrogate(judge, self.pool, cases, eps, generator, 2 + 8 * job.restarts)
-                gradient: GradientSource = SurrogateGradient(fitted, judge.served, judge.space)
-            else:
-                gradient = self.gradients[job.gradient]
+            gradient = self._gradient(job, cases, eps, generator)
             if job.method == "ranked":
                 bf16_gradient = (
                     self.bf16_gradient if self.bf16_gradient and job.gradient == "exact" else gradient
@@ -277,3 +294,24 @@ class Searcher:
                 step_size=job.step_size,
                 start=start,
             )
+
+    def _gradient(self, job: Job, cases: Cases, eps: Tensor, generator: torch.Generator) -> GradientSource:
+        if job.gradient != "fitted":
+            return self.gradients[job.gradient]
+        fitted = fit_surrogate(self.judge, self.pool, cases, eps, generator, 2 + 8 * job.restarts)
+        return SurrogateGradient(fitted, self.judge.served, self.judge.space)
+
+    def _run_sparse(
+        self, job: Job, cases: Cases, eps: Tensor, generator: torch.Generator, start: Tensor | None
+    ) -> SearchResult:
+        if job.method in FROM_CLEAN_ROWS:
+            return shrinking_search(self.judge, self.pool, cases, eps, generator, job.iterations)
+        source, stages = self.scorer, unguided_stages(job.iterations)
+        if job.gradient:
+            source = self._gradient(job, cases, eps, generator)
+            stages = (
+                STAGES[self.effort]
+                if job.method == "ranked"
+                else guided_stages(job.iterations, job.classes, job.restarts)
+            )
+        return LocalSearch(self.judge, source, cases, eps, generator, bool(job.gradient)).run(stages, start)

@@ -72,7 +72,7 @@ class Threat:
             top_k=int(top_k),
             mask=None if mask is None else _mask(mask),
         )
-        NORMS[self.norm].check(self.eps, self.grid)
+        vars(self)["eps"] = NORMS[self.norm].checked(self.eps, self.grid)
 
 
 def as_array(values: Any) -> np.ndarray:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from claimforge.errors import InputError
-from claimforge.evidence.schema import MaskRecord, ThreatRecord
+from claimforge.evidence.schema import Feature, MaskRecord, ThreatRecord
 from claimforge.threat.declared import Threat
 from claimforge.threat.norms import NORMS
 
@@ -37,6 +37,7 @@ class Space:
         dtype: torch.dtype,
         device: torch.device,
         bounds: tuple[np.ndarray, np.ndarray] | None = None,
+        features: Sequence[Feature] | None = None,
     ) -> None:
         if (bounds := bounds or threat.bounds) is None:
             raise InputError(
@@ -44,13 +45,17 @@ class Space:
                 "there is none"
             )
         self.threat, self.shape, self.dtype, self.device = threat, shape, dtype, device
-        self.norm, self.eps, self.grid = NORMS[threat.norm], threat.eps, threat.grid
+        self.norm, self.eps, self.grid = NORMS[threat.norm].fitted(shape, features), threat.eps, threat.grid
         self.size = math.prod(shape)
         self._box = [per_feature(end, shape, "bounds") for end in bounds]
         self.low, self.high = (
             torch.tensor(np.broadcast_to(end, shape).reshape(1, -1), dtype=dtype, device=device)
             for end in self._box
         )
+        if self.norm.sparse and not all(np.isfinite(end).all() for end in self._box):
+            raise InputError(
+                f"under {self.norm.label} a value may go anywhere in the bounds, so they must be finite"
+            )
         # Grid values are rounded to the data's precision, so whole steps can measure just over eps.
         self.limit = self.eps * (1 + 1e-4) if self.grid else self.eps
         self.rounding = torch.finfo(torch.float32).eps
@@ -124,7 +129,7 @@ class Space:
     def reach(self, origin: Tensor, eps: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The box's slack, cut to what the budget lets one coordinate use."""
         low, high = self.box_slack(origin, mask)
-        return low.clamp_min_(-eps), high.clamp_max_(eps)
+        return (low, high) if self.norm.sparse else (low.clamp_min_(-eps), high.clamp_max_(eps))
 
     def _masked(self, low: Tensor, high: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
         free = self.free if mask is None else mask
@@ -248,7 +253,7 @@ class Space:
 
     def without_rounding(self, origin: Tensor, points: Tensor, rounding: float) -> Tensor:
         """An attack's points, less the changes that its arithmetic left in values that it did not mean to move."""
-        if self.free is None:
+        if self.free is None and not self.norm.sparse:
             return points
         noise = 4 * max(rounding, self.rounding) * origin.nan_to_num().abs().amax(1, keepdim=True)
         return torch.where((points - origin).abs() <= noise, origin, points)
@@ -258,7 +263,7 @@ class Space:
     ) -> dict[str, Tensor]:
         """Why each point is not allowed at eps. `rounding` is the precision that it was computed in."""
         slack = self.norm.measure(self.offset(0 * origin, origin.abs()) * max(rounding, self.rounding))
-        allowed = self.eps * (1 + max(OVERSHOOT, 2 * rounding)) + slack
+        allowed = self.eps * (1 + max(OVERSHOOT, 2 * rounding)) + (0 if self.norm.sparse else slack)
         return self.forbidden(origin, points, mask) | {OVER_BUDGET: self.distance(origin, points) > allowed}
 
     def project(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
@@ -288,8 +293,8 @@ class Space:
         reachable = (
             whole + 1 <= torch.where(delta > 0, self.high - base, base - self.low) / self.grid + GRID_SLACK
         )
-        if self.norm.separable:
-            raised = reachable & (remainder >= 0.5) & (whole + 1 <= budget)
+        if self.norm.separable or self.norm.sparse:
+            raised = reachable & (remainder >= 0.5) & ((whole + 1 <= budget) | self.norm.sparse)
         else:
             power, wanted = self.norm.order, reachable & (remainder > GRID_SLACK)
             order = remainder.argsort(dim=1, descending=True)

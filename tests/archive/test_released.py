@@ -10,6 +10,7 @@ import pytest
 from archive.tampering import forged_tensors, said
 
 import claimforge as cf
+from claimforge.evidence import codecs
 
 FIXTURES = Path(__file__).with_name("fixtures")
 MODEL = f"{Path(__file__).with_name('subject.py')}:model"
@@ -30,6 +31,14 @@ def test_it_opens_and_says_what_it_said(archive, tmp_path):
     run.report(tmp_path / "report.md")
     assert run.bundle.digest in (tmp_path / "report.md").read_text(encoding="utf-8")
     assert cf.lint(run.claim, evidence=[archive]) == []
+
+
+def test_format_1_cannot_hold_what_a_later_format_added():
+    with zipfile.ZipFile(FIXTURES / "format-1.zip") as files:
+        written = json.loads(files.read("data/evidence.json"))
+    written["threat"]["top_k"] = 5
+    with pytest.raises(codecs.Damaged, match="top_k, which is no part of format 1"):
+        codecs.decode_evidence(json.dumps(written).encode())
 
 
 def test_it_verifies_and_replays(archive):

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from torch import nn
 
+import claimforge as cf
 from claimforge.gallery.digits import Rounding
+from claimforge.gallery.layers import Apply
 from claimforge.gallery.scripts import art, art_pgd, estimator
+from claimforge.loaders.vision import needs_vision
 
 
 def torchattacks_pgd(model):
@@ -71,3 +74,49 @@ def test_a_mask_goes_to_generate(base, audit):
     mask = np.zeros(base.x.shape[1:], np.float32)
     run = audit(attack=art_pgd(base), attack_kwargs={"mask": mask})
     assert (run.verdict, run.audited.unmoved) == ("overturned", len(base.x))
+
+
+def pixel_attack(base):
+    return art("PixelAttack", estimator(base), th=2, es=1, max_iter=1, verbose=False)
+
+
+def saliency_map(base):
+    return art("SaliencyMapMethod", estimator(base), theta=1.0, gamma=2 / 64, batch_size=50, verbose=False)
+
+
+def trained_patch(base):
+    needs_vision("torchvision", "ART's patch attack")
+    square = {"rotation_max": 0.0, "scale_min": 0.25, "scale_max": 0.25, "patch_type": "square"}
+    settings = {"patch_shape": (1, 8, 8), "max_iter": 5, "targeted": False, "verbose": False}
+    return art("AdversarialPatchPyTorch", estimator(base), **square, **settings)
+
+
+def one_pixel(base):
+    import torchattacks
+
+    return torchattacks.OnePixel(base.model, pixels=2, steps=2)
+
+
+@pytest.mark.parametrize(
+    ("build", "norm"),
+    [(pixel_attack, "l0"), (saliency_map, "l0"), (one_pixel, "l0"), (trained_patch, "patch")],
+)
+def test_a_library_s_sparse_points_are_within_the_bound_and_recounted(build, norm, base, audit):
+    base = base.first(30)
+    run = audit(base, threat=base.threat(norm=norm, eps=2), attack=build(base), effort="quick")
+    assert "over-budget" not in [finding.code for finding in run.findings]
+    assert 0 < run.audited.valid_successes <= run.result.broken
+    assert run.audited.accuracy <= 1 - run.audited.valid_successes / 30 + 1e-9
+
+
+def test_art_s_detector_rejects_as_it_does_alone(base, audit):
+    from art.defences.detector.evasion import BinaryInputDetector
+
+    def brightness(x):
+        return nn.functional.pad(x.mean((1, 2, 3))[:, None] - 0.33, (1, 0))
+
+    detector = BinaryInputDetector(estimator(base, Apply(brightness), nb_classes=2))
+    run = audit(model=cf.WithDetector(base.model, detector))
+    assert run.result.rejected == detector.detect(base.x.numpy())[1].sum() > 0
+    assert run.result.broken > 0
+    assert not detector.detect(run.counterexamples()[1])[1].any()

@@ -6,9 +6,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_digits
 from synthetic import make_bundle
 
-from claimforge.reports import examples
+from claimforge.reports import curves, examples
 
 
 def pixels(uri):
@@ -24,7 +25,10 @@ def pixels(uri):
         ((8, 4), (160, 80)),
         ((6, 8, 8), (160, 160)),
         ((3, 200, 400), (80, 160, 3)),
-        ((100,), (160, 160)),
+        ((100,), (200, 600, 3)),
+        ((1, 24), (200, 600, 3)),
+        ((6, 128), (300, 600, 3)),
+        ((128, 6), (300, 600, 3)),
         ((2, 2, 4, 4), (160, 160)),
     ],
 )
@@ -32,6 +36,20 @@ def test_any_layout_becomes_an_upright_picture(shape, expected):
     bundle = make_bundle(rows=12, shape=shape)
     shown = examples.counterexamples(bundle.evidence, bundle.rows, bundle.tensors)
     assert pixels(shown[0].pictures[0]).shape == expected
+
+
+def test_a_vector_is_a_signal_unless_it_is_a_short_record_or_a_flattened_image():
+    generator = np.random.default_rng(0)
+    for length in (24, 64, 140):
+        assert curves.are_signals(generator.normal(size=(20, length)).cumsum(1))
+    assert not curves.are_signals(generator.normal(size=(20, 24)))
+    assert not curves.are_signals(load_digits().data[:20])
+
+
+def test_a_curve_is_high_where_its_signal_is():
+    signal = np.array([[0.0, 0, 1, 0, 0]])
+    ink = curves.draw([(signal, (0, 0, 0))], signal)[..., 0] < 0.5
+    assert ink[:10, 290:310].any() and not ink[:100, :140].any() and ink[-10:, :140].any()
 
 
 def test_a_panel_shows_the_row_that_it_names(bundles):

@@ -9,7 +9,9 @@ import claimforge as cf
 from claimforge.threat.norms import NORMS
 from claimforge.threat.space import Space
 
-draws = given(st.sampled_from(list(NORMS)), st.integers(0, 10**6), st.integers(1, 60), st.floats(1e-3, 5))
+draws = given(
+    st.sampled_from(["linf", "l2", "l1"]), st.integers(0, 10**6), st.integers(1, 60), st.floats(1e-3, 5)
+)
 seeded = settings(derandomize=True, max_examples=120, deadline=None)
 
 

@@ -142,9 +142,8 @@ def _compare(
     audit: AuditContext, cases: Cases, log: CallLog, returned: Tensor, found: AttackCalls, repeatable: bool
 ) -> AttackCalls:
     space, served, first = audit.space, audit.served, log.calls[0]
-    rescaling = model_match.rescaling(
-        served, first, cases.x, space.eps / space.size ** (1 / space.norm.order)
-    )
+    max_shift = 0 if space.norm.sparse else space.eps / space.size ** (1 / space.norm.order)
+    rescaling = model_match.rescaling(served, first, cases.x, max_shift)
     if rescaling and not served.traits.randomized:
         return found._replace(rescaling=rescaling)
     seen = [(call, raw) for call in log.calls if (raw := _as_raw(audit, call, cases)) is not None]

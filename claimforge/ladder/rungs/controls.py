@@ -68,22 +68,31 @@ def _plant(audit: AuditContext) -> Cases | None:
         return None
     cases = audit.ledger.cases(rows)
     delta = space.offset(cases.x, audit.ledger.stack(rows).to(space.device))
-    length = space.norm.measure(delta)[:, None]
-    near, far = torch.zeros_like(length), torch.ones_like(length)
-    for _ in range(min(24, 4 + int((length.max() / space.eps).log2().clamp_min(0)))):
-        middle = (near + far) / 2
-        crossed = judge.rule(cases, space.query_point(cases.x, delta * middle, length * middle)).reached[
-            :, None
-        ]
-        near, far = torch.where(crossed, near, middle), torch.where(crossed, middle, far)
     twice = torch.arange(len(rows), device=space.device).repeat(len(DEPTHS))
-    back = torch.tensor(DEPTHS).to(length).repeat_interleave(len(rows))[:, None] * space.eps
-    # Where the clean row is itself that close, the line is followed on past it.
-    wanted = space.move(cases.x[twice], delta[twice] * (far[twice] - back / length[twice]))
-    planted = cases[twice].at(space.project(cases.x[twice], wanted, (length[twice] + back).double()))
+    back = torch.tensor(DEPTHS).to(delta).repeat_interleave(len(rows))[:, None] * space.eps
+    length, planted = space.norm.measure(delta)[:, None], cases[twice]
+    if space.norm.sparse:  # some of the counterexample's changes are undone
+        wanted = delta[twice] - space.norm.shrink(delta[twice], back.clamp_min(1))
+    else:  # where the clean row is itself that close, the line is followed on past it
+        wanted = delta[twice] * (_boundary(audit, cases, delta, length)[twice] - back / length[twice])
+    planted = planted.at(
+        space.project(planted.x, space.move(planted.x, wanted), (length[twice] + back).double())
+    )
     usable = judge.rule(planted.untargeted(), planted.x).classes == planted.labels
     usable &= ~any_of(space.outside(planted.x))
     return planted[usable] if usable.any() else None
+
+
+def _boundary(audit: AuditContext, cases: Cases, delta: Tensor, length: Tensor) -> Tensor:
+    """The share of each perturbation that just crosses the decision boundary."""
+    space, near, far = audit.space, torch.zeros_like(length), torch.ones_like(length)
+    for _ in range(min(24, 4 + int((length.max() / space.eps).log2().clamp_min(0)))):
+        middle = (near + far) / 2
+        crossed = audit.judge.rule(
+            cases, space.query_point(cases.x, delta * middle, length * middle)
+        ).reached[:, None]
+        near, far = torch.where(crossed, near, middle), torch.where(crossed, middle, far)
+    return far
 
 
 def _planted(audit: AuditContext) -> RungResult:

@@ -154,7 +154,7 @@ def _probe(
     direction, ratios = space.slope(direction).nan_to_num(0, 0, 0), []
     shown.setdefault("median_gradient_norm", direction.norm(dim=1).median())
     for scale in SCALES:
-        delta = space.norm.linear_maximiser(direction, eps * scale, *space.box_slack(cases.x, cases.mask))
+        delta = space.norm.probe(direction, scale, eps, *space.box_slack(cases.x, cases.mask))
         ratio = (value - objective.value(gradient.scores(space.move(cases.x, delta)))) / (
             direction * delta
         ).sum(1)

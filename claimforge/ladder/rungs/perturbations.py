@@ -174,9 +174,14 @@ def _rescaled(space: Space, x: Tensor, points: Tensor) -> bool:
 def _other_norm(space: Space, x: Tensor, points: Tensor) -> str | None:
     """The norm that an attack bounds is the one in which its rows all have the same size."""
     delta = space.offset(x, points).double()
-    sizes = {norm.label: norm.measure(delta) for norm in NORMS.values() if norm.name != space.norm.name}
+    sizes = {
+        norm.label: norm.measure(delta)
+        for norm in NORMS.values()
+        if norm.name != space.norm.name and not norm.sparse
+    }
+    typical = 0.97 if space.norm.sparse else 0.75  # a small whole eps is near some L2 size by chance
     for label, size in (sizes | {"root-mean-square": delta.square().mean(1).sqrt()}).items():
-        at_eps = 0.85 <= float(size.max()) / space.eps <= 1.01 and size.median() > 0.75 * space.eps
+        at_eps = 0.85 <= float(size.max()) / space.eps <= 1.01 and size.median() > typical * space.eps
         if at_eps and spread(size) < spread(space.norm.measure(delta)):
             return label
     return None

@@ -8,9 +8,12 @@ from torch import Tensor
 
 from claimforge.evidence.schema import Feature, ThreatRecord
 from claimforge.threat.declared import Threat
+from claimforge.threat.norms import NORMS
 from claimforge.threat.space import NOT_FINITE, Space
 from claimforge.threat.tabular.repair import SLACK, Repair
 from claimforge.threat.tabular.rules import Rules
+
+SPARSE_ATTEMPTS = 3
 
 
 class TableSpace(Space):
@@ -24,8 +27,13 @@ class TableSpace(Space):
     ) -> None:
         """`features` are the threat's, in the order of the data's columns."""
         self.rules = rules = Rules(features, threat.constraints if constraints is None else constraints)
-        super().__init__(threat, (len(features),), dtype, device, (rules.low, rules.high))
-        self.repair = Repair(rules, self.norm, np.float64 if dtype == torch.float64 else np.float32)
+        super().__init__(threat, (len(features),), dtype, device, (rules.low, rules.high), features)
+        # Under L0 each field that changes may go anywhere, which to the repair is L∞ with the whole range.
+        self.repair = Repair(
+            rules,
+            NORMS["linf"] if self.norm.sparse else self.norm,
+            np.float64 if dtype == torch.float64 else np.float32,
+        )
         self.scale = torch.tensor(rules.scale, device=device)
         self.limit = self.eps * (1 + 4 * SLACK)
 
@@ -85,7 +93,9 @@ class TableSpace(Space):
         return torch.where(torch.from_numpy(self.rules.whole).to(first.device), first, (first + second) / 2)
 
     def distance(self, origin: Tensor, points: Tensor) -> Tensor:
-        return torch.from_numpy(self.repair.distance(host(origin), host(points))).to(points.device)
+        return torch.from_numpy(self.norm.total(self.rules.sizes(host(origin), host(points)))).to(
+            points.device
+        )
 
     def outside(self, points: Tensor) -> dict[str, Tensor]:
         return _reasons(self.rules.invalid(host(points)), points)
@@ -96,11 +106,33 @@ class TableSpace(Space):
         )
 
     def project(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
+        if not self.norm.sparse:
+            return self._repaired(origin, points, eps)
+        # A field that a constraint computes counts too, so fewer are chosen until the whole record fits.
+        delta, allowed, budget = (
+            self.offset(origin, points.to(origin)).nan_to_num(),
+            origin.clone(),
+            eps.to(origin),
+        )
+        waiting = torch.ones_like(budget, dtype=torch.bool)
+        for _ in range(SPARSE_ATTEMPTS):
+            kept = self.norm.shrink(delta, budget) != 0
+            trial = self._repaired(origin, torch.where(kept, points.to(origin), origin), eps)
+            fits = waiting & (self.distance(origin, trial)[:, None] <= eps + 1e-6)
+            allowed, waiting = torch.where(fits, trial, allowed), waiting & ~fits
+            if not waiting.any():
+                break
+            budget = self.lengths(delta * kept)[:, None] - 1
+        return allowed
+
+    def _repaired(self, origin: Tensor, points: Tensor, eps: Tensor) -> Tensor:
         return torch.from_numpy(self.repair(host(origin), host(points), self.exact(eps))).to(origin)
 
     def exact(self, eps: Tensor) -> np.ndarray:
         """A budget held in float32 can lie just below the declared one, and lose a whole step."""
         budget = host(eps)
+        if self.norm.sparse:
+            return np.ones_like(budget)
         return np.where(np.abs(budget / self.eps - 1) < 1e-6, self.eps, budget)
 
 
