@@ -299,7 +299,7 @@ def served_beside(
         raise InputError(f"{role}: {error}") from error
     if other.classes != served.classes:
         raise InputError(f"the {role} has {other.classes} classes, but the model has {served.classes}")
-    if role == "surrogate" and (reason := other.why_no_gradient(sample.x[:2].to(served.pipeline.device))):
+    if role == "surrogate" and (reason := other.why_no_gradient(sample.x[:2])):
         raise InputError(
             f"the surrogate must give gradients, but {reason}: pass a torch, Keras, TensorFlow or JAX "
             "model, or leave it out to have one fitted"

@@ -10,6 +10,7 @@ import torch
 
 from claimforge import recording
 from claimforge.adapters.arithmetic import exact_arithmetic
+from claimforge.adapters.defaults import cpu_by_default
 from claimforge.adapters.state import seeded
 from claimforge.arguments import load
 from claimforge.claims.conclude import conclude
@@ -52,6 +53,7 @@ def audit_state(seed: int) -> Iterator[ExitStack]:
         torch.inference_mode(False),
         torch.enable_grad(),
         exact_arithmetic(),
+        cpu_by_default(),
         ExitStack() as stack,
     ):
         yield stack

@@ -122,7 +122,7 @@ def observations(
             device=space.device.type,
             batch_size=served.batch_size,
             precision=precision,
-            cohort=audit.ledger.cohort,
+            cohort=audit.cohort,
             max_queries=served.max_queries,
         ),
         environment=_environment(space.device),

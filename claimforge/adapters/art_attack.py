@@ -11,8 +11,10 @@ from torch import Tensor, nn
 
 from claimforge.adapters.art_estimator import estimator_modules
 from claimforge.adapters.attack import Attack, AttackContext, AttackKind, Variation, plain_number
+from claimforge.adapters.defaults import users_default_device
 from claimforge.adapters.pipelines import is_art
 from claimforge.adapters.served import model_errors
+from claimforge.adapters.state import on_device
 from claimforge.evidence.schema import Measurements
 
 RESTARTS = ("num_random_init", "nb_random_init", "nb_restarts")
@@ -70,7 +72,7 @@ class ArtAttack(Attack):
         batch = self.context.to_attack_space(points.cpu()).numpy().copy()
         if self.takes_model:
             batch = batch.astype(np.float32)
-        with model_errors():
+        with model_errors(), users_default_device():
             scores = np.asarray(self.estimator.predict(batch), dtype=np.float64)
         return torch.tensor(scores).reshape(len(points), -1)
 
@@ -97,13 +99,16 @@ class ArtAttack(Attack):
     def _wrapped(self, model: nn.Module) -> Any:
         from art.estimators.classification import PyTorchClassifier
 
+        # ART moves whatever it wraps to the CPU or to the current GPU.
+        on_gpu = self.estimator.device.type == "cuda"
+        device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
         return PyTorchClassifier(
-            self.context.model_for_attack(model),
+            self.context.model_for_attack(on_device(model, device)),
             loss=nn.CrossEntropyLoss(),
             input_shape=self.context.sample.form.shape,
             nb_classes=self.context.classes,
             clip_values=self.estimator.clip_values,
-            device_type=self.estimator.device.type.replace("cuda", "gpu"),
+            device_type="gpu" if on_gpu else "cpu",
         )
 
 

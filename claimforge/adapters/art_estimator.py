@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from claimforge.adapters.bridge import Pullback, through
+from claimforge.adapters.defaults import users_default_device
 from claimforge.adapters.keras_model import KerasPipeline
 from claimforge.adapters.networks import is_keras, network_of
 from claimforge.adapters.networks.art import ArtNetwork
@@ -52,13 +53,14 @@ class ArtPipeline(Pipeline):
     def __call__(self, batch: Tensor) -> Any:
         values = self.form.batch(batch.to(self.dtype) if self.module is not None and self.dtype else batch)
         if self.network is None or isinstance(self.network, ArtNetwork):
-            return self.model.predict(values, batch_size=len(batch))
+            with users_default_device():
+                return self.model.predict(values, batch_size=len(batch))
         return self.network.in_batches(partial(self.model.predict, batch_size=WHOLE_BATCH), values)
 
     def trace(self, batch: Tensor) -> Any:
         if isinstance(self.network, ArtNetwork):
             return self._network_trace(batch)
-        batch = batch if self.network else batch.to(self.device, self.dtype)
+        batch = batch if self.network else batch.to(self.dtype or batch.dtype).to(self.device)
         for step in self.model.preprocessing_operations:
             if step.apply_predict and is_art(step, "PreprocessorPyTorch"):
                 batch = step.forward(batch)[0]

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from claimforge.adapters.arithmetic import arithmetic, users_arithmetic
+from claimforge.adapters.defaults import as_in_this_thread
+from claimforge.adapters.memory import out_of_memory
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.sample import Sample
-from claimforge.adapters.served import out_of_memory
-from claimforge.adapters.state import modules_near
+from claimforge.adapters.state import device_of, modules_near, on_device
 from claimforge.errors import InputError, error_name, one_line
 from claimforge.evidence.schema import Measurements
 from claimforge.threat.declared import as_array
@@ -28,7 +29,7 @@ AttackKind = Literal["bounded", "minimum-norm"]
 class AttackFailed(Exception):
     def __init__(self, code: str, message: str, cause: BaseException | None = None) -> None:
         super().__init__(message)
-        self.code, self.out_of_memory = code, cause is not None and out_of_memory(cause)
+        self.code, self.out_of_memory = code, out_of_memory(cause)
         self.detail = "" if cause is None else one_line(cause)
         """The exception's own text, which may hold secrets: for the log and for diagnosis, never for a bundle."""
 
@@ -199,7 +200,10 @@ class FunctionAttack(Attack):
     def _generate(self, rows: Tensor, batch: Tensor, variation: Variation) -> Any:
         context, extra = self.context, self._kwargs(rows)
         form = context.sample.form
-        model = variation.model or (self.model if self.given.get("model") is None else None)
+        model = self.model if self.given.get("model") is None else None
+        if variation.model:  # where the user's own model is, since the search may have moved ours
+            own = device_of(self.given.get("model") or self.model)
+            model = on_device(variation.model, own or form.device or torch.device("cpu"))
         if self.takes_model and model is not None:
             extra["model"] = context.model_for_attack(model) if isinstance(model, nn.Module) else model
         if "target" in self.parameters and context.targets is not None:
@@ -242,13 +246,17 @@ def plain_number(value: Any) -> bool | int | float | str | None:
 
 def _within(seconds: float, work: Callable[[], Any]) -> Any:
     """Runs `work` in a thread, so that the audit can go on when it never returns."""
-    outcome: dict[str, Any] = {}
+    outcome, work = dict[str, Any](), as_in_this_thread(work)
 
     def target() -> None:
         try:
             outcome["value"] = work()
-        except BaseException as error:
-            outcome["error"] = error
+        except KeyboardInterrupt:
+            outcome["error"] = KeyboardInterrupt()
+        except BaseException as error:  # not kept: its traceback holds the attack's tensors
+            outcome["error"] = AttackFailed(
+                "attack-crashes", f"The attack raised {error_name(error)}.", error
+            )
 
     thread = threading.Thread(target=target, daemon=True)
     thread.start()
@@ -265,8 +273,6 @@ def _within(seconds: float, work: Callable[[], Any]) -> Any:
         raise AttackFailed(
             "attack-hangs", f"The attack did not return within its budget of {seconds:,.4g} seconds."
         )
-    if isinstance(outcome.get("error"), KeyboardInterrupt):
-        raise KeyboardInterrupt
-    if error := outcome.pop("error", None):
-        raise AttackFailed("attack-crashes", f"The attack raised {error_name(error)}.", error)
+    if "error" in outcome:
+        raise outcome.pop("error")
     return outcome["value"]

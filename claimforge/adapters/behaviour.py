@@ -83,7 +83,7 @@ def observe(served: ServedModel, anchors: np.ndarray, threat: ThreatRecord) -> B
 def _scores(served: ServedModel, points: np.ndarray) -> np.ndarray:
     """Zeros where the model gives no answer. The ladder reports that; here it is just more behaviour."""
     try:
-        scores = served.scores(torch.from_numpy(points).to(served.pipeline.device), BATCH)
+        scores = served.scores(torch.from_numpy(points), BATCH)
     except ModelError:
         return np.zeros((len(points), served.classes))
     return scores.cpu().double().nan_to_num(0, 0, 0).clamp(-1e30, 1e30).numpy()

@@ -110,7 +110,7 @@ class _Recorder:
 
 
 def _copy(batch: Tensor) -> Tensor:
-    return batch.detach().to("cpu", torch.float64, copy=True).flatten(1)
+    return batch.detach().cpu().to(torch.float64, copy=True).flatten(1)
 
 
 @contextmanager

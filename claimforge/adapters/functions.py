@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from claimforge.adapters.defaults import users_default_device
 from claimforge.adapters.networks import framework_of, in_framework, network_of
 from claimforge.adapters.pipelines import Pipeline
 from claimforge.adapters.sample import Form
@@ -64,7 +65,10 @@ class FunctionPipeline(Pipeline):
     def trace(self, batch: Tensor) -> Any:
         if self.network:
             return self._network_trace(batch)
-        return self.model(batch.clone()) if self.form.takes == "array" else self(batch)
+        if self.form.takes != "array":
+            return self(batch)
+        with users_default_device():
+            return self.model(batch.clone())
 
 
 def _call_in(framework: str, function: Any, batch: Any) -> Any:

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from claimforge.devices import Constant, has_float64
 from claimforge.errors import InputError
 from claimforge.threat.declared import as_array
 from claimforge.threat.space import per_feature
 
 
 class Normaliser(nn.Module):
-    mean: Tensor
-    std: Tensor
+    """Its values are no buffers, so they stay on the CPU in float64 wherever a module around it is moved."""
 
     def __init__(self, normalize: Any, shape: tuple[int, ...]) -> None:
         super().__init__()
@@ -24,11 +24,12 @@ class Normaliser(nn.Module):
         if not (np.isfinite(mean).all() and np.isfinite(std).all() and (std > 0).all()):
             raise InputError("normalize needs a finite mean and a std above zero")
         mean, std = np.broadcast_arrays(*(per_feature(part, shape, "normalize") for part in (mean, std)))
-        self.register_buffer("mean", torch.tensor(mean.copy()))
-        self.register_buffer("std", torch.tensor(std.copy()))
+        self.mean, self.std = torch.tensor(mean.copy()), torch.tensor(std.copy())
+        self._mean, self._std = Constant(self.mean), Constant(self.std)
 
     def forward(self, batch: Tensor) -> Tensor:
-        return (batch - self.mean.to(batch)) / self.std.to(batch)
+        return (batch - self._mean.like(batch)) / self._std.like(batch)
 
     def undo(self, batch: Tensor) -> Tensor:
-        return (batch * self.std.to(batch.device) + self.mean.to(batch.device)).to(batch.dtype)
+        dtype = torch.float64 if has_float64(batch.device) else torch.float32
+        return (batch * self._std.like(batch, dtype) + self._mean.like(batch, dtype)).to(batch.dtype)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from claimforge.adapters.defaults import users_default_device
 from claimforge.adapters.estimators import LIBRARIES, Estimator
 from claimforge.adapters.networks import Network
 from claimforge.adapters.outputs import Reader
@@ -48,7 +49,9 @@ class Pipeline:
 
     def __call__(self, batch: Tensor) -> Any:
         """The served answer."""
-        return self.model(self.form.batch(batch))
+        given = self.form.batch(batch)
+        with users_default_device():
+            return self.model(given)
 
     def trace(self, batch: Tensor) -> Any:
         """The same computation in torch, for proposals only."""
@@ -149,8 +152,10 @@ class TorchPipeline(Pipeline):
             self.device, self.dtype = first.device, first.dtype
 
     def __call__(self, batch: Tensor) -> Any:
-        # The copy protects the data from a first layer that works in place.
-        return self.module(batch.to(self.device, self.dtype or batch.dtype, copy=True))
+        # The copy protects the data from a first layer that works in place. The cast comes first for MPS.
+        batch = batch.to(self.dtype or batch.dtype).to(self.device, copy=True)
+        with users_default_device():
+            return self.module(batch)
 
     def move(self, device: torch.device) -> None:
         if device != self.device:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.arithmetic import exact_arithmetic, without_cudnn
+from claimforge.adapters.memory import out_of_memory, release_memory
 from claimforge.adapters.networks import NoGradient
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.outputs import fit_reader, gives_nan
@@ -209,6 +210,7 @@ class ServedModel:
                 if size == 1 or not out_of_memory(error):
                     raise
                 self.batch_size = size // 2
+            release_memory()
 
     def call(self, batch: Tensor, traced: bool = False) -> Any:
         with model_errors(), without_cudnn() if traced and not self.uses_cudnn else nullcontext():
@@ -304,8 +306,3 @@ def attempt(shortcut: str, refusals: tuple[type[Exception], ...] = (ModelError,)
         yield
     except refusals:
         log.debug("the model does not work with %s", shortcut, exc_info=True)
-
-
-def out_of_memory(error: BaseException) -> bool:
-    cause = error.__cause__ if isinstance(error, ModelError) else error
-    return isinstance(cause, torch.OutOfMemoryError) or "can't allocate memory" in str(cause)

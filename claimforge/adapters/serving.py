@@ -12,7 +12,9 @@ from claimforge.adapters.pipelines import TorchPipeline
 from claimforge.adapters.sample import Sample
 from claimforge.adapters.served import ServedModel, Traits
 from claimforge.adapters.state import Snapshot
+from claimforge.devices import has_float64
 from claimforge.errors import InputError, one_line
+from claimforge.text import announce
 
 
 def serve(
@@ -52,8 +54,12 @@ def serve(
 
 
 def choose_device(served: ServedModel, device: str | torch.device | None) -> torch.device:
-    """Where the search keeps its tensors: beside the model."""
-    return served.pipeline.device if device is None or not served.pipeline.traceable else _checked(device)
+    """Where the search keeps its tensors: beside the model, if distances can be measured in float64 there."""
+    place = served.pipeline.device if device is None or not served.pipeline.traceable else _checked(device)
+    if has_float64(place):
+        return place
+    announce(f"{place.type} has no float64, so only the model runs there, and the search runs on the CPU")
+    return torch.device("cpu")
 
 
 def _checked(device: str | torch.device) -> torch.device:

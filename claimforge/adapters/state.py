@@ -1,7 +1,9 @@
 """Leaves the user's objects and the global random state as they were found."""
 
+import copy
 import hashlib
 import inspect
+import itertools
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from claimforge.devices import has_float64
 
 
 class Snapshot:
@@ -62,6 +66,20 @@ class Snapshot:
             setattr(part, name, buffer)
 
 
+def device_of(model: Any) -> torch.device | None:
+    """None for anything but a module that holds tensors."""
+    tensors = itertools.chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    return next((tensor.device for tensor in tensors), None)
+
+
+def on_device(module: nn.Module, device: torch.device) -> nn.Module:
+    """The module if it is there already, and otherwise a copy: `to` moves a module in place."""
+    if device_of(module) in (None, device):
+        return module
+    twin = copy.deepcopy(module)
+    return (twin if has_float64(device) else twin.float()).to(device)
+
+
 def modules_near(function: Any) -> list[nn.Module]:
     """The modules that a function names, or holds through an object that it names, such as an attack's `model`."""
     near = [function, getattr(function, "__self__", None)]
@@ -84,14 +102,19 @@ def seeded(*key: object) -> Iterator[None]:
     seed = derive_seed(*key)
     python, numpy = random.getstate(), np.random.get_state()
     gpus = list(range(torch.cuda.device_count())) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(gpus):
+    apple = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+    with torch.random.fork_rng(gpus, device_type="cuda"):
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)
         if gpus:
             torch.cuda.manual_seed_all(seed)
+        if apple is not None:
+            torch.mps.manual_seed(seed)
         try:
             yield
         finally:
             random.setstate(python)
             np.random.set_state(numpy)
+            if apple is not None:
+                torch.mps.set_rng_state(apple)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from claimforge.devices import to_device
 from claimforge.threat.goal import Goal
 
 
@@ -24,8 +25,12 @@ class Cases:
         return len(self.rows)
 
     def __getitem__(self, index: Tensor) -> "Cases":
-        here = index.to(self.x.device)
+        here = to_device(index, self.x.device)
         return self._each(self.rows[index.cpu()], lambda values: values[here])
+
+    def unnumbered(self, positions: Tensor) -> "Cases":
+        """Those cases without their `rows`, which spares a wait for the device."""
+        return self._each(torch.full(positions.shape, -1), lambda values: values[positions])
 
     def _each(self, rows: Tensor, change: Callable[[Tensor], Tensor]) -> "Cases":
         targets, mask = (None if values is None else change(values) for values in (self.targets, self.mask))
@@ -35,7 +40,7 @@ class Cases:
         return self[torch.arange(min(len(self), count))]
 
     def to(self, device: torch.device) -> "Cases":
-        return self._each(self.rows, lambda values: values.to(device))
+        return self._each(self.rows, lambda values: to_device(values, device))
 
     def at(self, x: Tensor) -> "Cases":
         """The same goals from other starting points."""

@@ -77,7 +77,7 @@ class Judge:
         """Judges one point for each case at `index`, within its own `eps`, and writes the outcome to `result`."""
         if not len(index):
             return
-        cases, eps = cases[index], eps.double().reshape(-1, 1)
+        cases, eps = cases.unnumbered(index), eps.double().reshape(-1, 1)
         # A budget held in float32 can lie just above the declared one.
         eps = eps.masked_fill((eps / self.space.eps - 1).abs() < 1e-6, self.space.eps)
         points = self.space.project(cases.x, self.space.unmasked(cases.x, points, cases.mask), eps)
@@ -93,9 +93,9 @@ class Judge:
             if push > 1:  # only near-ties are left: carry them further past the boundary
                 points = self.space.project(cases.x, self.space.move(cases.x, delta * push), eps)
                 pending &= self._allowed(cases, points)
-            if not pending.any():
+            if not len(left := pending.nonzero()[:, 0]):
                 return
-            pending[pending.clone()] = self._enter(result, cases[pending], index[pending], points[pending])
+            pending[left] = self._enter(result, cases.unnumbered(left), index[left], points[left])
 
     def _allowed(self, cases: Cases, points: Tensor) -> Tensor:
         return ~any_of(self.space.forbidden(cases.x, points, cases.mask))
@@ -104,9 +104,9 @@ class Judge:
         """Returns which of the points were near-ties."""
         ruling, distance = self.rule(cases, points), self.space.distance(cases.x, points)
         nearer = ruling.decisive & (distance < result.distance[index])
-        result.distance[index[nearer]] = distance[nearer]
-        result.points[index[nearer]] = points[nearer]
-        result.classes[index[nearer]] = ruling.classes[nearer]
+        result.distance[index] = distance.where(nearer, result.distance[index])
+        result.points[index] = points.where(nearer[:, None], result.points[index])
+        result.classes[index] = ruling.classes.where(nearer, result.classes[index])
         result.unanswered[index] |= (ruling.classes == NO_ANSWER) & (distance <= self.space.limit)
         tied = ruling.reached & ~ruling.decisive
         result.tie[index] |= tied & (distance <= self.space.limit)

@@ -29,7 +29,7 @@ class Ledger:
         self.judge, self.x, self.labels, self.targets = judge, x, labels, targets
         self.goal, count = goal_of(judge.space.record()), len(labels)
         self.cohort = 512 if judge.space.size <= LARGE_INPUT else 64
-        """How many rows are ranked together, saved together and sent to a worker together."""
+        """How many rows are judged together, or given to the audited attack together."""
         self.rows = torch.arange(count)
         self.excluded = np.full(count, "", dtype=object)
         self.prediction, self.classes = torch.full((2, count), NO_ANSWER)

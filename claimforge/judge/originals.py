@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from claimforge.adapters.defaults import cpu_by_default
 from claimforge.adapters.sample import Sample, class_indices
 from claimforge.archive.arithmetic import outside_domain
 from claimforge.archive.points import box_end
@@ -21,6 +22,7 @@ from claimforge.loaders.recorded import OtherData, recorded_sample
 from claimforge.threat.tabular.rules import Rules
 
 
+@cpu_by_default()
 def check_data(
     bundle: Bundle, found: Verification, model: Any, data: Any, labels: str | None
 ) -> Sample | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from claimforge.adapters import behaviour
 from claimforge.adapters.arithmetic import exact_arithmetic
+from claimforge.adapters.defaults import cpu_by_default
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.sample import FrameForm, Sample, read_sample
 from claimforge.adapters.served import CALIBRATION_ROWS, ModelError, OutOfQueries, ServedModel, Traits
@@ -52,6 +53,7 @@ def _declared_random(evidence: Evidence) -> bool:
 Check = Callable[[Bundle, ServedModel, np.ndarray, Sample, Replay], None]
 
 
+@cpu_by_default()
 def replay(bundle: Bundle, model: Any, data: Sample | None = None, last: Check | None = None) -> Replay:
     """With `data`, every row's clean answer is checked, and not only those that the bundle holds.
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from claimforge.devices import to_device, to_host
 from claimforge.judge.cases import Cases
 
 
@@ -69,14 +70,14 @@ class SearchResult:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """For the journal and the wire; only the points that were found."""
-        return {
-            name: t.cpu().numpy() for name, t in (vars(self) | {"points": self.points[self.found]}).items()
-        }
+        names = [name for name in vars(self) if name != "points"]
+        *small, found = to_host(*(getattr(self, name) for name in names), self.found)
+        points = self.points[to_device(found.nonzero()[:, 0], self.points.device)]
+        return {name: t.numpy() for name, t in zip([*names, "points"], [*small, points.cpu()], strict=True)}
 
     @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], cases: Cases) -> "SearchResult":
-        result = cls(
-            **{name: torch.tensor(arrays[name], device=cases.x.device) for name in cls.__annotations__}
-        )
-        result.points = cases.x.index_put((result.found,), result.points)
+    def from_arrays(cls, arrays: dict[str, np.ndarray], x: Tensor) -> "SearchResult":
+        """On the CPU, as the cases' inputs `x` are."""
+        result = cls(**{name: torch.tensor(arrays[name]) for name in cls.__annotations__})
+        result.points = x.index_put((result.found,), result.points)
         return result

@@ -20,6 +20,8 @@ from claimforge.judge.ledger import Ledger
 from claimforge.judge.result import SearchResult
 from claimforge.ladder.evaluation import Evaluation
 from claimforge.ladder.progress import Progress
+from claimforge.search.accelerate import choose_cohort_size
+from claimforge.search.gradient import SCHEDULES
 from claimforge.search.searcher import Job, Searcher
 from claimforge.search.workers import Workers
 from claimforge.threat.space import NOT_FINITE, OVER_BUDGET, Space, any_of
@@ -73,6 +75,11 @@ class AuditContext:
             vars(context)["searcher"] = self.searcher
         return context
 
+    @property
+    def cohort(self) -> int:
+        """How many rows a search ranks together, saves together and sends to a worker together."""
+        return choose_cohort_size(self.space, SCHEDULES[self.effort].classes, self.ledger.cohort)
+
     def scaled(self, standard: int) -> int:
         """A number of rows or queries, scaled to the effort."""
         return max(1, round(standard * EFFORT_SCALE[self.effort]))
@@ -103,13 +110,13 @@ class AuditContext:
         if not len(rows) or (cut := self.searcher.affordable(job, len(rows), share)) is None:
             return torch.zeros(len(rows), dtype=torch.bool)
         job, ledger = cut, self.ledger
-        cohorts = {_key(job, cohort): cohort for cohort in rows.tensor_split(-(-len(rows) // ledger.cohort))}
+        cohorts = {_key(job, cohort): cohort for cohort in rows.tensor_split(-(-len(rows) // self.cohort))}
         found: dict[str, Tensor] = {}
 
         def enter(key: str, arrays: dict[str, np.ndarray]) -> None:
-            result = SearchResult.from_arrays(arrays, ledger.cases(cohorts[key]))
+            result = SearchResult.from_arrays(arrays, ledger.x[cohorts[key]])
             ledger.enter(cohorts[key], result, job.source)
-            found[key] = result.found.cpu()
+            found[key] = result.found
             self.served.account(arrays["cost"])
             self.progress.advance(len(result.found))
 

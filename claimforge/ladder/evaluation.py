@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.attack import Attack, AttackContext, AttackFailed, AttackKind, Variation
+from claimforge.adapters.memory import release_memory
 from claimforge.adapters.served import ServedModel
 from claimforge.adapters.state import Snapshot, seeded
 from claimforge.evidence.workspace import Workspace
@@ -92,6 +93,7 @@ class Evaluation:
         except AttackFailed as failure:
             if len(rows) == 1 or not failure.out_of_memory:
                 raise
+        release_memory()
         halves = [self._within_memory(half) for half in rows.tensor_split(2)]
         return torch.cat([points for points, _ in halves]), halves[0][1]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from claimforge.adapters.defaults import users_default_device
 from claimforge.config import specs
 from claimforge.errors import InputError, one_line, suggestion
 
@@ -33,7 +34,8 @@ def load_object(spec: str, model: Any = None) -> Any:
     if needs and (model is None or len(needs) > 1):
         return thing
     try:
-        return thing(*[model] * len(needs))
+        with users_default_device():
+            return thing(*[model] * len(needs))
     except (Exception, SystemExit) as error:
         raise InputError(f"calling {file.name}:{name} raised {one_line(error)}") from error
 
@@ -49,7 +51,8 @@ def _import(path: Path) -> ModuleType:
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.parent))  # for its own imports
     try:
-        spec.loader.exec_module(module)
+        with users_default_device():
+            spec.loader.exec_module(module)
     except (Exception, SystemExit) as error:  # a script's own exit status must not pass for a verdict
         del sys.modules[spec.name]
         raise InputError(f"running {path.name} raised {one_line(error)}") from error

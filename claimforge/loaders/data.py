@@ -11,6 +11,7 @@ import pandas as pd
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
+from claimforge.adapters.defaults import cpu_by_default
 from claimforge.adapters.sample import Data, class_numbers, read_sample, subsample
 from claimforge.config import specs
 from claimforge.errors import InputError
@@ -27,6 +28,7 @@ from claimforge.text import announce
 MAX_VALUES = 2**31  # 8 GB as float32
 
 
+@cpu_by_default()
 def load_data(
     spec: str | os.PathLike[str],
     *,

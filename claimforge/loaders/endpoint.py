@@ -1,5 +1,6 @@
 """A model behind the KServe v2 (Open Inference) protocol over HTTP, as Triton and MLServer also speak it."""
 
+import io
 import math
 import os
 import re
@@ -18,11 +19,12 @@ from claimforge.adapters.served import OutOfQueries
 from claimforge.errors import InputError, suggestion
 from claimforge.loaders.foreign import Arrays, Foreign, ForeignPipeline
 from claimforge.loaders.ports import Port
-from claimforge.loaders.transport import Refused, Transport
+from claimforge.loaders.transport import Message, Refused, Transport
 from claimforge.text import announce
 
 DEFAULT_MAX_QUERIES = 100_000
 REQUEST_ROWS, REQUEST_VALUES = 32, 1_000_000  # a million values are about 20 MB of JSON
+UNREADABLE = (400, 415, 422, 500)  # how servers answer a body that is not JSON
 DTYPES = {
     "BOOL": "bool",
     "BYTES": "object",
@@ -71,6 +73,7 @@ class Endpoint(Foreign):
         self.queries = 0
         """Inputs that the model may have seen, with those sent again or as padding."""
         self.limit = math.inf
+        self._binary, self._answered = True, False
 
     @cached_property
     def _metadata(self) -> Any:
@@ -121,28 +124,71 @@ class Endpoint(Foreign):
                 raise OutOfQueries("max_queries was reached")
             self.queries += tries * rows
 
-        inputs = [
-            {"name": name, "shape": v.shape, "datatype": DATATYPES[v.dtype.name], "data": v.ravel().tolist()}
-            for name, v in feeds.items()
-        ]
-        # MLServer computes predict_proba only when it is asked for.
-        request = {"inputs": inputs} | ({"outputs": [{"name": self.output}]} if self.output else {})
+        request = self._request(feeds)
         try:
-            return self._outputs(self.transport.ask(f"{self.path}/infer", request, charge))
+            answer = self.transport.exchange(f"{self.path}/infer", request, charge)
         except Refused as refusal:
+            if request.raw and not self._answered and refusal.status in UNREADABLE:
+                return self._run_as_json(feeds, refusal)
             if refusal.status != 413 or rows == 1 or self.ports[0].rows:
                 raise
+        else:
+            self._answered = True
+            return self._outputs(answer)
         self.request_rows = min(self.request_rows or rows, rows // 2)
         parts = list(self._calls(feeds, rows, None))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
-    def _outputs(self, answer: Any) -> Arrays:
+    def _run_as_json(self, feeds: Arrays, refusal: Refused) -> Arrays:
+        """MLServer has no binary extension, and takes FP16 as JSON."""
+        self._binary = False
         try:
-            return {
-                each["name"]: np.array(each["data"], DTYPES[each["datatype"]]).reshape(each["shape"])
-                for each in answer["outputs"]
+            return self.run(feeds)
+        except Refused as second:
+            self._binary = True
+            raise Refused(f"{refusal}; and with FP16 as JSON, {second}", second.status) from None
+
+    def _request(self, feeds: Arrays) -> Message:
+        """Triton and KServe take and give FP16 only as raw bytes."""
+        inputs, raw = list[dict[str, Any]](), b""
+        for name, values in feeds.items():
+            entry: dict[str, Any] = {
+                "name": name,
+                "shape": values.shape,
+                "datatype": DATATYPES[values.dtype.name],
             }
-        except (KeyError, TypeError, ValueError, OverflowError):
+            if self._binary and entry["datatype"] == "FP16":
+                inputs.append(entry | {"parameters": {"binary_data_size": values.nbytes}})
+                raw += values.astype("<f2").tobytes()
+            else:
+                inputs.append(entry | {"data": values.ravel().tolist()})
+        half = {name: datatype == "FP16" for name, datatype in self._declared_outputs.items()}
+        # MLServer computes predict_proba only when it is asked for.
+        names = [self.output] if self.output else list(half) if any(half.values()) else []
+        outputs = [
+            {"name": name} | ({"parameters": {"binary_data": True}} if half.get(name) else {})
+            for name in names
+        ]
+        return Message({"inputs": inputs} | ({"outputs": outputs} if outputs else {}), raw)
+
+    @cached_property
+    def _declared_outputs(self) -> dict[str, str]:
+        with suppress(AttributeError, KeyError, TypeError):
+            return {each["name"]: each["datatype"] for each in self._metadata["outputs"]}
+        return {}
+
+    def _outputs(self, answer: Message) -> Arrays:
+        raw = io.BytesIO(answer.raw)
+
+        def values(output: Any) -> np.ndarray:
+            dtype = np.dtype(DTYPES[output["datatype"]])
+            if (size := (output.get("parameters") or {}).get("binary_data_size")) is None:
+                return np.array(output["data"], dtype)
+            return np.frombuffer(raw.read(size), dtype.newbyteorder("<")).astype(dtype)
+
+        try:
+            return {each["name"]: values(each).reshape(each["shape"]) for each in answer.content["outputs"]}
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{self.name} did not answer in the KServe v2 form: outputs with name, shape, datatype and data"
             ) from None

@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import urllib3
@@ -18,9 +18,16 @@ from claimforge.errors import InputError
 from claimforge.text import announce
 
 FIRST_WAIT, LONGEST_WAIT = 0.5, 600.0  # seconds
+JSON_LENGTH = "Inference-Header-Content-Length"
 MAX_ANSWER_BYTES = 256_000_000
 TRY_AGAIN = (408, 429, 500, 502, 503, 504)
 TURNED_AWAY = (401, 403, 404, 413, 429)  # before the model saw anything
+
+
+class Message(NamedTuple):
+    content: Any
+    raw: bytes = b""
+    """Tensors that follow the JSON, in the protocol's binary extension."""
 
 
 class Refused(InputError):
@@ -70,14 +77,22 @@ class Transport:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_pool"}
 
-    def ask(self, path: str, content: Any = None, charge: Callable[[int], None] = lambda _: None) -> Any:
-        """POSTs `content`, or else GETs. `charge` gets 1 before each try, and -1 if the model cannot have seen it."""
-        body = None if content is None else json.dumps(content, separators=(",", ":")).encode()
+    def ask(self, path: str) -> Any:
+        return self.exchange(path, None, lambda _: None).content
+
+    def exchange(self, path: str, message: Message | None, charge: Callable[[int], None]) -> Message:
+        """POSTs `message`, or else GETs. `charge` gets 1 before each try, and -1 if the model cannot have seen it."""
+        body, headers = None, {"Content-Type": "application/json"}
+        if message:
+            body = json.dumps(message.content, separators=(",", ":")).encode()
+            if message.raw:
+                headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(body))}
+                body += message.raw
         for attempt in range(self.retries + 1):
             wait, status = min(FIRST_WAIT * 2**attempt, 30), 0
             charge(1)
             try:
-                status, asked_wait, answer = self._send(path, body)
+                status, asked_wait, answer, json_length = self._send(path, body, headers)
             except HTTPError as error:
                 problem = f"gave no answer ({type(error).__name__}: {self._scrubbed(str(error))})"
                 charge(-isinstance(error, NewConnectionError))
@@ -86,7 +101,7 @@ class Transport:
                     break
             else:
                 if status == 200:
-                    return self._parsed(answer, path)
+                    return self._parsed(answer, json_length, path)
                 charge(-(status in TURNED_AWAY))
                 problem, wait = self._explained(status, answer), max(wait, asked_wait)
                 if wait > LONGEST_WAIT:
@@ -101,12 +116,14 @@ class Transport:
             f"{self.origin}{path} {problem}" + f" after {attempt + 1} tries" * (attempt > 0), status
         )
 
-    def _send(self, path: str, body: bytes | None) -> tuple[int, float, bytes]:
+    def _send(
+        self, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> tuple[int, float, bytes, str | None]:
         response = self._pool.request(
             "GET" if body is None else "POST",
             self.origin + path + f"?{self._query}" * bool(self._query),
             body=body,
-            headers={"Content-Type": "application/json", **self._headers},
+            headers=headers | self._headers,
             redirect=False,
             preload_content=False,
         )
@@ -119,11 +136,12 @@ class Transport:
         response.release_conn()
         with suppress(InvalidHeader):
             wait = urllib3.Retry().get_retry_after(response) or 0.0
-        return response.status, wait, answer
+        return response.status, wait, answer, response.headers.get(JSON_LENGTH)
 
-    def _parsed(self, answer: bytes, path: str) -> Any:
+    def _parsed(self, answer: bytes, json_length: str | None, path: str) -> Message:
         try:
-            return json.loads(answer)
+            end = int(json_length or len(answer))
+            return Message(json.loads(answer[:end]), answer[end:])
         except (ValueError, RecursionError):
             raise InputError(
                 f"{self.origin}{path} did not answer in JSON; is it a KServe v2 server?"

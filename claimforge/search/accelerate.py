@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from claimforge.adapters.served import ModelError, ServedModel, attempt
+from claimforge.devices import memory_of
 from claimforge.search.gradient_sources import GradientSource, Objective
 from claimforge.threat.goal import Goal
+from claimforge.threat.space import Space
 
 CPU_WORKING_SET = 48 << 20
 GPU_MEMORY_SHARE = 0.2
+# Larger cohorts would leave too few to share among several GPUs.
+LARGEST_COHORT = 2048
 # Capturing costs about as much as this many steps.
 CAPTURE_AFTER = 20
 
@@ -35,11 +40,24 @@ def choose_batch_size(served: ServedModel, points: Tensor) -> int:
                 served.trace(points[:1].repeat(rows, 1).requires_grad_())
     # The search itself keeps about a dozen copies of each row.
     per_row = max(held[1] - held[0], 0) // 2 + 12 * points[0].numel() * points.element_size()
-    if points.is_cuda:
-        room, most = GPU_MEMORY_SHARE * torch.cuda.get_device_properties(points.device).total_memory, 4096
+    if memory := memory_of(points.device):
+        room, most = GPU_MEMORY_SHARE * memory, 4096
     else:
         room, most = CPU_WORKING_SET, 1024 if served.pipeline.traceable else 8192
-    return min(max(8, 1 << int(max(room // per_row, 1)).bit_length() - 1), most)
+    return min(max(8, _power_of_two(room / per_row)), most)
+
+
+def choose_cohort_size(space: Space, classes: int, on_cpu: int) -> int:
+    """On an accelerator, as many rows as its memory holds: the later rounds fill a batch from few of them."""
+    if not (memory := memory_of(space.device)):
+        return on_cpu
+    # A row has its input, its counterexample, and for each class a perturbation, its best and a momentum.
+    per_row = (4 + 4 * classes) * space.size * space.dtype.itemsize
+    return min(max(8, _power_of_two(GPU_MEMORY_SHARE * memory / per_row)), LARGEST_COHORT)
+
+
+def _power_of_two(most: float) -> int:
+    return 1 << int(max(most, 1)).bit_length() - 1
 
 
 class Batched(GradientSource):
@@ -59,7 +77,8 @@ class Batched(GradientSource):
 
     def _joined(self, rows: int, work: Callable[[slice], tuple[Tensor, ...]]) -> tuple[Tensor, ...]:
         parts = self.served.within_memory(
-            lambda size: [work(slice(start, start + size)) for start in range(0, rows, size)], rows
+            lambda size: [work(slice(start, start + size)) for start in range(0, rows, size)],
+            _padded(rows) if isinstance(self.inner, Captured) else rows,
         )
         return parts[0] if len(parts) == 1 else tuple(map(torch.cat, zip(*parts, strict=True)))
 
@@ -83,9 +102,15 @@ def exact_gradient(served: ServedModel, points: Tensor, objective: Objective) ->
 
 
 def _ready(gradient: GradientSource, served: ServedModel, points: Tensor) -> GradientSource:
-    return Batched(
-        Captured(gradient, served) if points.is_cuda and not served.traits.randomized else gradient, served
-    )
+    """Padding would count against a cap on queries, and a graph would repeat a random model's draws."""
+    plain = points.is_cpu or served.traits.randomized or served.max_queries or served.pipeline.network
+    return Batched(gradient if plain else Captured(gradient, served), served)
+
+
+def _padded(rows: int) -> int:
+    """The next of a few sizes, so that one graph serves many batches."""
+    grain = max(32, 1 << max(rows.bit_length() - 3, 0))
+    return -(-rows // grain) * grain
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -120,7 +145,7 @@ class Captured(GradientSource):
         super().__init__(inner.tracer)
         self.inner, self.served = inner, served
         self.uses: Counter[tuple[int, Goal]] = Counter()
-        self.graphs: dict[tuple[int, Goal], _Graph | None] = {}
+        self.graphs: dict[tuple[int, Goal], _Graph] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"uses": Counter(), "graphs": {}}
@@ -128,20 +153,29 @@ class Captured(GradientSource):
     def __call__(self, points: Tensor, objective: Objective, eps: Tensor) -> tuple[Tensor, Tensor]:
         # Batches are padded with or without a graph, so results do not depend on when the capture happens.
         rows = len(points)
-        grain = max(32, 1 << max(rows.bit_length() - 3, 0))
-        index = torch.arange(-(-rows // grain) * grain, device=points.device) % rows
+        size = max(rows, min(_padded(rows), self.served.batch_size))
+        index = torch.arange(size, device=points.device) % rows
         points, objective, key = points[index], objective[index], (len(index), objective.goal)
         counted = self.served.forward_passes, self.served.gradient_passes
         self.uses[key] += 1
-        if self.uses[key] == CAPTURE_AFTER:
-            self.graphs[key] = None
+        if self.uses[key] == CAPTURE_AFTER and can_capture(points.device):
             with attempt("a CUDA graph", (ModelError, RuntimeError, ValueError, AssertionError)):
-                pool = next((graph.graph.pool() for graph in self.graphs.values() if graph), None)
+                pool = next((graph.graph.pool() for graph in self.graphs.values()), None)
                 self.graphs[key] = _Graph(self.inner, points, objective, pool)
         graph = self.graphs.get(key)
         value, direction = graph.replay(points, objective) if graph else self.inner(points, objective, eps)
         self.served.forward_passes, self.served.gradient_passes = (count + rows for count in counted)
         return value[:rows].clone(), direction[:rows].clone()
+
+
+def can_capture(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Graphs share their memory only if they are captured on one stream."""
+    return torch.cuda.Stream(device)
 
 
 class _Graph:
@@ -153,7 +187,10 @@ class _Graph:
         with torch.cuda.device(points.device):
             self._warm_up(gradient)
             self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, pool=pool):
+            # When a capture fails, torch leaves its stream current. The outer block puts ours back. Its default
+            # stream for captures belongs to whichever device came first, and other threads may use the GPU meanwhile.
+            capture = torch.cuda.graph(self.graph, pool, _side_stream(points.device), "thread_local")
+            with torch.cuda.stream(torch.cuda.current_stream()), capture:
                 self.outputs = gradient(self.points, self.objective, self.points)
         other = points.roll(1, 0)
         for replayed, eager in zip(
@@ -163,7 +200,7 @@ class _Graph:
 
     def _warm_up(self, gradient: GradientSource) -> None:
         """On a side stream, as capture requires. A model that waits for the device raises here, before capture."""
-        side, before = torch.cuda.Stream(), torch.cuda.get_sync_debug_mode()
+        side, before = _side_stream(self.points.device), torch.cuda.get_sync_debug_mode()
         side.wait_stream(torch.cuda.current_stream())
         torch.cuda.set_sync_debug_mode("error")
         try:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from claimforge.devices import in_fixed_order
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
 from claimforge.judge.result import SearchResult
@@ -179,7 +180,8 @@ class _Walk:
         pair = (self.cases.labels[case] * self.judge.served.classes + walkers.beyond).unique(
             return_inverse=True
         )[1]
-        pooled = torch.zeros_like(walkers.normal).index_add_(0, pair, walkers.normal)[pair]
+        with in_fixed_order(walkers.normal):
+            pooled = torch.zeros_like(walkers.normal).index_add_(0, pair, walkers.normal)[pair]
         own, pooled = (torch.nn.functional.normalize(normal) for normal in (walkers.normal, pooled))
         room = length[:, None], self.low[case], self.high[case]
         tries = torch.stack(

@@ -1,5 +1,6 @@
 """Cohorts on Dask workers. They run the same function as a single process does, so the result is the same."""
 
+import asyncio
 import ctypes
 import io
 import os
@@ -25,6 +26,7 @@ from claimforge.search.searcher import Job, Searcher
 from claimforge.search.workers import Arrays, Workers, search_cohort
 
 CONNECT_SECONDS = 15
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # malloc.h
 # Seeds and counters belong to the process, so a worker with several threads takes one cohort at a time.
 _TURN = threading.Lock()
@@ -155,10 +157,36 @@ def connect(stack: ExitStack, address: str) -> Cluster:
     return Cluster(client, stack)
 
 
-def on_each_gpu(stack: ExitStack, gpus: int) -> Cluster:
-    """A private cluster on the loopback interface, with one worker process for each GPU."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+class _GpuNanny(distributed.Nanny):
+    """Dask applies `env` only after the new process has imported the user's script, which may start CUDA."""
+
+    def __init__(self, *args: Any, turn: asyncio.Lock, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.turn = turn
+
+    async def instantiate(self) -> Any:
+        """A process inherits this one's environment, so the nannies take turns to change that."""
+        async with self.turn:
+            before = {name: os.environ.get(name) for name in self.env}
+            os.environ.update(self.env)
+            try:
+                starting = asyncio.ensure_future(super().instantiate())
+                while not (self.pid or starting.done()):
+                    await asyncio.sleep(0.01)
+            finally:
+                for name, value in before.items():
+                    os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        return await starting
+
+
+def on_each_gpu(stack: ExitStack, gpus: int, home: int = 0) -> Cluster:
+    """A private cluster on the loopback interface, with one worker process for each GPU.
+
+    The model is sent as being on GPU number `home`, so that is the number that each worker's own GPU gets.
+    """
+    visible = os.environ.get(VISIBLE)
     names = visible.split(",")[:gpus] if visible else [str(index) for index in range(gpus)]
+    seen = {name: ",".join([*[other for other in names if other != name][:home], name]) for name in names}
     # Workers run whatever they are sent, so other users of the machine are kept out with throwaway keys.
     security = distributed.Security.temporary()
     local = {
@@ -167,11 +195,8 @@ def on_each_gpu(stack: ExitStack, gpus: int) -> Cluster:
         "security": security,
         "dashboard_address": "127.0.0.1:0",
     }
-    worker = local | {"nthreads": 1, "memory_limit": 0}
-    workers = {
-        name: {"cls": distributed.Nanny, "options": worker | {"env": {"CUDA_VISIBLE_DEVICES": name}}}
-        for name in names
-    }
+    worker = local | {"nthreads": 1, "memory_limit": 0, "turn": asyncio.Lock()}
+    workers = {name: {"cls": _GpuNanny, "options": worker | {"env": {VISIBLE: seen[name]}}} for name in names}
     scheduler = {"cls": distributed.Scheduler, "options": local | {"port": 0, "dashboard": False}}
     cluster = stack.enter_context(distributed.SpecCluster(workers, scheduler, security=security))
     return Cluster(stack.enter_context(distributed.Client(cluster, set_as_default=False)), stack)

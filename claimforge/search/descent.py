@@ -1,7 +1,7 @@
 """The gradient step, on many (row, rival class) pairs at once."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,8 +13,10 @@ from claimforge.search.gradient_sources import GradientSource, Objective
 
 MOMENTUM = 0.5
 NOISE_ENDS_AT = 0.8
-# The host looks at the device only between runs of this many steps, to retire rows and repack the batches.
+# Rows are judged and retired, and the batches packed again, between runs of this many steps.
 STRIDE = 5
+# Each such look waits for an accelerator up to four times, so there it comes after at least this many calls.
+CALLS_PER_LOOK = 40
 BATCHES_PER_WAVE = 4
 
 
@@ -43,10 +45,10 @@ class Pairs:
         return self.value.new_full((rows,), torch.inf).scatter_reduce_(0, self.case, self.value, "amin")
 
     def leaders(self, rows: int) -> Tensor:
-        """For each case that has any, the position of its best pair."""
-        best = (self.value == self.lowest(rows)[self.case]).nonzero()[:, 0]
-        first = self.case.new_full((rows,), len(self)).scatter_reduce_(0, self.case[best], best, "amin")
-        return first[first < len(self)]
+        """For each case, the position of its best pair; one past the end if it has none."""
+        positions = torch.arange(len(self), device=self.case.device)
+        best = positions.masked_fill(self.value != self.lowest(rows)[self.case], len(self))
+        return self.case.new_full((rows,), len(self)).scatter_reduce_(0, self.case, best, "amin")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ class DescentOptions:
 
 
 class Descent:
-    """Runs pairs down one gradient. A row leaves as soon as the judge accepts a point for it."""
+    """Runs pairs down one gradient. A row leaves as soon as the judge accepts a point for it.
+
+    Reading a value, `nonzero` and indexing with a mask all make the host wait for an accelerator, so they are rare.
+    """
 
     def __init__(
         self,
@@ -83,19 +88,32 @@ class Descent:
     ) -> None:
         self.judge, self.space, self.gradient, self.generator = judge, judge.space, gradient, generator
         self.cases, self.eps, self.result = cases, eps, result
+        # Between looks a broken row runs on, which counted queries cannot afford.
+        self._waits = not cases.x.is_cpu and gradient.cost[0] > 0 and judge.served.max_queries is None
 
-    def run(self, pairs: Pairs, options: DescentOptions) -> None:
-        """Starts from `pairs.delta`, and leaves there the best point that each pair saw."""
-        start = 0
+    @property
+    def fewest_pairs(self) -> int:
+        """So many take hardly longer than one: an accelerator idles on less than an eighth of a batch."""
+        return self.judge.served.batch_size // 8 if self._waits else 1
+
+    def run(self, pairs: Pairs, options: DescentOptions, all_open: bool = True) -> None:
+        """Starts from `pairs.delta`, and leaves there the best point that each pair saw.
+
+        `all_open` is False where some of their rows may have a counterexample already.
+        """
+        start, batches = 0, BATCHES_PER_WAVE
+        if self._waits:
+            batches = max(batches, CALLS_PER_LOOK // (options.steps * self.gradient.cost[0]))
 
         def next_wave(batch_size: int) -> int:
-            self._wave(wave := pairs[start : start + BATCHES_PER_WAVE * batch_size], options)
+            wave = pairs[start : start + batches * batch_size]
+            self._wave(wave, options, all_open and not start)
             return len(wave)
 
         while start < len(pairs):
             start += self.judge.served.within_memory(next_wave)
 
-    def _wave(self, best: Pairs, options: DescentOptions) -> None:
+    def _wave(self, best: Pairs, options: DescentOptions, all_open: bool) -> None:
         delta, momentum = best.delta.clone(), torch.zeros_like(best.delta)
         noise_scale = self._noise_scale(best)
         step_size = (
@@ -106,12 +124,13 @@ class Descent:
         # Drawing noise costs as much as a step of a small model, so the steps share one draw.
         depth = min(len(best), self.judge.served.batch_size) + options.steps
         noise = delta.new_empty(depth * options.annealed, delta.shape[1]).normal_(generator=self.generator)
-        for first in range(0, options.steps, STRIDE):
-            live = (~self.result.found[best.case]).nonzero()[:, 0]
-            if not len(live):
+        live, stride, stale = torch.arange(len(best), device=delta.device), range(0), not all_open
+        while stride.stop < options.steps:
+            if stale and not len(live := (~self.result.found[best.case]).nonzero()[:, 0]):
                 return
-            stride = range(first, min(first + STRIDE, options.steps))
-            for batch in live.tensor_split(math.ceil(len(live) / self.judge.served.batch_size)):
+            batches = math.ceil(len(live) / self.judge.served.batch_size)
+            stride = range(stride.stop, min(stride.stop + self._stride(batches), options.steps))
+            for batch in live.tensor_split(batches):
                 part, state = (
                     best[batch],
                     (delta[batch], momentum[batch], noise_scale[batch], step_size[batch]),
@@ -120,11 +139,17 @@ class Descent:
                 best.value[batch], best.delta[batch] = part.value, part.delta
             for spent, cost in zip((self.result.steps, self.result.queries), self.gradient.cost, strict=True):
                 spent.index_add_(0, best.case[live], torch.full_like(live, cost * len(stride)))
-            if not self.gradient.noisy:
-                self._submit(best[(best.value <= 0) & (best.value < submitted)])
-                submitted = best.value.clone()
+            stale = not self.gradient.noisy and self._submit(
+                best, (best.value <= 0) & (best.value < submitted)
+            )
+            submitted = best.value.clone()
         if self.gradient.noisy:
-            self._submit(best)
+            self._submit(best, torch.ones_like(best.case, dtype=torch.bool))
+
+    def _stride(self, batches: int) -> int:
+        """Steps until the next look."""
+        calls = batches * self.gradient.cost[0]
+        return max(STRIDE, math.ceil(CALLS_PER_LOOK / calls)) if self._waits else STRIDE
 
     def _steps(
         self,
@@ -176,9 +201,12 @@ class Descent:
         best.value = torch.where(better, value, best.value)
         best.delta.lerp_(delta, better[:, None].to(delta.dtype))
 
-    def _submit(self, pairs: Pairs) -> None:
-        pairs = pairs[~self.result.found[pairs.case]]
-        if len(pairs):
-            pairs = pairs[pairs.leaders(len(self.cases))]
+    def _submit(self, pairs: Pairs, wanted: Tensor) -> bool:
+        """Has the best of the wanted pairs judged for each open row. Returns whether there was any."""
+        value = pairs.value.clamp_max(torch.finfo(pairs.value.dtype).max)
+        ranked = replace(pairs, value=value.masked_fill(~wanted | self.result.found[pairs.case], torch.inf))
+        leaders = ranked.leaders(len(self.cases))[ranked.lowest(len(self.cases)) < torch.inf]
+        if len(pairs := pairs[leaders]):
             points = self.space.move(self.cases.x[pairs.case], pairs.delta)
             self.judge.submit(self.result, self.cases, pairs.case, points, self.eps[pairs.case])
+        return bool(len(pairs))

@@ -7,6 +7,7 @@ a knapsack. Random moves of several fields at once find what no single one shows
 import torch
 from torch import Tensor
 
+from claimforge.devices import in_fixed_order
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
 from claimforge.judge.result import SearchResult
@@ -140,9 +141,10 @@ class _Search:
         gain, probes = (values[:, count, None] - values[:, :count]).nan_to_num(0, 0, 0), tries[:, :count]
         change = probes - now[:, None]
         earned = gain.reshape(*chosen.shape, LEVELS).abs().amax(2) / self.clean[index, None].clamp_min(1e-9)
-        self.promise.index_add_(
-            1, chosen.ravel(), torch.stack([earned.clamp_max(1).ravel(), earned.ravel() * 0 + 1])
-        )
+        with in_fixed_order(earned):
+            self.promise.index_add_(
+                1, chosen.ravel(), torch.stack([earned.clamp_max(1).ravel(), earned.ravel() * 0 + 1])
+            )
         blends = now[:, None] + self._knapsack(index, gain, probes) @ change
         blends = torch.cat([blends, self._along_slope(index, gain, change)], 1)
         self._keep(index, values, tries)

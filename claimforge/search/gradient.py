@@ -1,11 +1,13 @@
 """The gradient search: a little effort on every pair, then more and more on the few that are close."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from claimforge.devices import to_device, to_host
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
 from claimforge.judge.result import SearchResult
@@ -73,6 +75,23 @@ SMALL_ROUND = 4
 WORTHWHILE = 0.1
 
 
+class Standings(NamedTuple):
+    """The pairs and the rows, copied to the host: ranking them on an accelerator would wait for it at every turn."""
+
+    case: Tensor
+    value: Tensor
+    found: Tensor
+    """For each row."""
+
+    @classmethod
+    def of(cls, pairs: Pairs, result: SearchResult) -> "Standings":
+        return cls(*to_host(pairs.case, pairs.value, result.found))
+
+    @property
+    def open_rows(self) -> int:
+        return int((~self.found).sum())
+
+
 def ranked_search(
     judge: Judge,
     gradient: GradientSource,
@@ -89,50 +108,52 @@ def ranked_search(
     order = cases.goal.rivals(scores, cases.anchor, 4 * schedule.classes)
     pairs = Pairs.fresh(cases, torch.arange(len(cases), device=eps.device), order[:, 0])
     descent.run(pairs, DescentOptions(schedule.opening, clean=True))
-    if order.shape[1] > 1 and len(result.open):
-        more = _within_reach(cases, scores, order, pairs.value, result, schedule)
+    now = Standings.of(pairs, result)
+    if order.shape[1] > 1 and now.open_rows:
+        more = _within_reach(cases, scores, order, now, schedule)
         screen.run(more, DescentOptions(schedule.screening, clean=True))
         pairs = Pairs(*map(torch.cat, zip(vars(pairs).values(), vars(more).values(), strict=True)))
+        now = Standings.of(pairs, result)
 
     margin_cutoff = math.inf
     for round_ in schedule.rounds:
-        gain = _run_round(descent, pairs, round_, margin_cutoff)
+        gain, now = _run_round(descent, pairs, now, round_, margin_cutoff)
         margin_cutoff = max(CUTOFF_IN_GAINS * gain, 0 if math.isinf(margin_cutoff) else margin_cutoff / 2)
     note_closest(result, pairs.lowest(len(cases)), cases.margin(scores))
     return result
 
 
-def _within_reach(
-    cases: Cases, scores: Tensor, order: Tensor, opened: Tensor, result: SearchResult, schedule: Schedule
-) -> Pairs:
+def _within_reach(cases: Cases, scores: Tensor, order: Tensor, now: Standings, schedule: Schedule) -> Pairs:
     """The further classes that are worth a look. The next two always are."""
-    lead = (scores.gather(1, cases.labels[:, None]) - scores.gather(1, order)).nan_to_num()
-    gain = (lead[:, 0] - opened).nan_to_num(0, 0, 0)
-    need = lead[:, 1:] / gain.clamp_min(gain[result.open].median()).clamp_min(1e-30)[:, None]
+    lead = (scores.gather(1, cases.labels[:, None]) - scores.gather(1, order)).nan_to_num().cpu()
+    gain = (lead[:, 0] - now.value).nan_to_num(0, 0, 0)
+    need = lead[:, 1:] / gain.clamp_min(gain[~now.found].median()).clamp_min(1e-30)[:, None]
     need[:, :2] = 0
-    wanted = (need <= schedule.reach) & ~result.found[:, None]
-    chosen = _lowest(need.ravel(), wanted.ravel(), schedule.classes * len(result.open))
+    wanted = (need <= schedule.reach) & ~now.found[:, None]
+    chosen = to_device(_lowest(need.ravel(), wanted.ravel(), schedule.classes * now.open_rows), order.device)
     return Pairs.fresh(cases, chosen // need.shape[1], order[:, 1:].ravel()[chosen])
 
 
-def _run_round(descent: Descent, pairs: Pairs, round_: Round, margin_cutoff: float) -> float:
-    """One round on the closest pairs. Returns the largest gain that it made."""
-    result = descent.result
-    waiting = ~result.found[pairs.case]
-    standing = max(len(result.open), len(result.found) / 4)
-    promising = int((waiting & (pairs.value < margin_cutoff)).sum())
+def _run_round(
+    descent: Descent, pairs: Pairs, now: Standings, round_: Round, margin_cutoff: float
+) -> tuple[float, Standings]:
+    """One round on the closest pairs. Returns the largest gain that it made, and the standings after it."""
+    waiting = ~now.found[now.case]
+    standing = max(now.open_rows, len(now.found) / 4)
+    promising = int((waiting & (now.value < margin_cutoff)).sum())
     # A small sample still gets its few closest pairs, if they are below the cutoff.
     count = min(max(promising, round_.least * standing), max(round_.most * standing, SMALL_ROUND))
-    gain = 0.0
-    while len(chosen := _lowest(pairs.value, waiting, math.ceil(count))):
-        before = pairs.value[chosen]
-        _improve(descent, pairs, chosen, round_.steps, round_.runs)
-        gain = max(gain, float((before - pairs.value[chosen]).nan_to_num(0, 0, 0).max()))
+    count, gain = max(count, descent.fewest_pairs // round_.runs * bool(count)), 0.0
+    while len(chosen := _lowest(now.value, waiting, math.ceil(count))):
+        before = now.value[chosen]
+        _improve(descent, pairs, to_device(chosen, pairs.case.device), round_.steps, round_.runs)
+        now = Standings.of(pairs, descent.result)
+        gain = max(gain, float((before - now.value[chosen]).nan_to_num(0, 0, 0).max()))
         waiting[chosen] = False
-        waiting &= ~result.found[pairs.case]
-        if result.found[pairs.case[chosen].unique()].float().mean() < WORTHWHILE:
+        waiting &= ~now.found[now.case]
+        if now.found[now.case[chosen].unique()].float().mean() < WORTHWHILE:
             break
-    return gain
+    return gain, now
 
 
 def uniform_search(
@@ -187,19 +208,18 @@ def _lowest(values: Tensor, among: Tensor, count: int) -> Tensor:
 
 def _improve(descent: Descent, pairs: Pairs, chosen: Tensor, steps: int, runs: int) -> None:
     """Gives the chosen pairs some annealed runs, and keeps whatever beats their best."""
-    space, device = descent.space, chosen.device
-    for part in torch.arange(runs * len(chosen), device=device).split(4 * descent.judge.served.batch_size):
-        origin = chosen[part % len(chosen)]
-        trial, afresh = pairs[origin], part >= len(chosen)
+    space, total, size = descent.space, runs * len(chosen), 4 * descent.judge.served.batch_size
+    options = DescentOptions(steps, annealed=True, step_size=0.8, octaves=min(math.log2(runs), 3.5))
+    for first in range(0, total, size):
+        origin = chosen[torch.arange(first, min(first + size, total), device=chosen.device) % len(chosen)]
+        trial = pairs[origin]
         trial.value.fill_(torch.inf)
-        x, eps = descent.cases.x[trial.case[afresh]], descent.eps[trial.case[afresh]]
-        trial.delta[afresh] = space.random_corner(
-            x, eps, descent.generator, descent.cases.mask_at(trial.case[afresh])
-        )
-        descent.run(
-            trial, DescentOptions(steps, annealed=True, step_size=0.8, octaves=min(math.log2(runs), 3.5))
-        )
-        by_pair = Pairs(origin, trial.rival, trial.value, trial.delta)
-        winners = by_pair[by_pair.leaders(len(pairs))]
-        winners = winners[(winners.value < pairs.value[winners.case]) | descent.gradient.noisy]
-        pairs.value[winners.case], pairs.delta[winners.case] = winners.value, winners.delta
+        afresh = trial[max(len(chosen) - first, 0) :]
+        x, eps = descent.cases.x[afresh.case], descent.eps[afresh.case]
+        afresh.delta.copy_(space.random_corner(x, eps, descent.generator, descent.cases.mask_at(afresh.case)))
+        descent.run(trial, options, all_open=not first)
+        tried = origin[: len(chosen)]
+        winners = trial[replace(trial, case=origin).leaders(len(pairs))[tried]]
+        better = (winners.value < pairs.value[tried]) | descent.gradient.noisy
+        pairs.value[tried] = winners.value.where(better, pairs.value[tried])
+        pairs.delta[tried] = winners.delta.where(better[:, None], pairs.delta[tried])

@@ -6,6 +6,7 @@ Perturbations are float64, and (rows, tries, features) where each row has severa
 import torch
 from torch import Tensor
 
+from claimforge.devices import in_fixed_order
 from claimforge.judge.cases import Cases
 from claimforge.judge.result import SearchResult
 from claimforge.threat.space import Space
@@ -37,7 +38,8 @@ class Moves:
     def by_field(self, values: Tensor) -> Tensor:
         """Sums the columns of each field; a one-hot group is one field, and derived columns are none."""
         total = values.new_zeros(*values.shape[:-1], self.fields + 1)
-        return total.index_add_(-1, self.field + 1, values)[..., 1:]
+        with in_fixed_order(values):
+            return total.index_add_(-1, self.field + 1, values)[..., 1:]
 
     def donated(self, index: Tensor, count: int) -> Tensor:
         """The way to rows of the class that is wanted: half of them near ones, half any."""

@@ -49,4 +49,6 @@ def choose_workers(
         from claimforge.search import cluster
     except ModuleNotFoundError as error:
         raise InputError("several workers need Dask: pip install distributed") from error
-    return cluster.on_each_gpu(stack, gpus) if scheduler is None else cluster.connect(stack, scheduler)
+    if scheduler is not None:
+        return cluster.connect(stack, scheduler)
+    return cluster.on_each_gpu(stack, gpus, models[0].pipeline.device.index or 0)

@@ -119,7 +119,11 @@ class Accepted(Goal):
         raised, lowered = self._conditions(scores, anchor, rival)
         unmet = (scores.gather(1, lowered) - scores.gather(1, raised)).nan_to_num()
         share = (unmet / (0.3 * unmet.amax(1, keepdim=True).abs() + 1e-20)).softmax(1)
-        return scores.new_zeros(scores.shape).scatter_add_(1, raised, share).scatter_add_(1, lowered, -share)
+        weights = scores.new_zeros(scores.shape)
+        for i in range(share.shape[1]):  # one at a time: CUDA adds to the same class in any order
+            weights.scatter_add_(1, raised[:, i, None], share[:, i, None])
+            weights.scatter_add_(1, lowered[:, i, None], -share[:, i, None])
+        return weights
 
     def _others(self, scores: Tensor, anchor: Tensor) -> Tensor:
         others = _without(scores, anchor)
@@ -133,7 +137,7 @@ class Accepted(Goal):
         )
         raised = chosen.topk(self.top_k, dim=1).indices
         if self.reject is not None:
-            raised = raised[:, [*range(self.top_k), 0]]
+            raised = raised.repeat(1, 2)[:, : self.top_k + 1]
         lowered = anchor[:, None].repeat(1, raised.shape[1])
         if self.reject is not None:
             raised[:, -1] = raised.gather(1, others.gather(1, raised).argmax(1, keepdim=True))[:, 0]

@@ -6,10 +6,12 @@ column's own, and turns back into NaN on its way to the model, the audited attac
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from claimforge.devices import Constant
 from claimforge.threat.space import NOT_FINITE, Space
 from claimforge.threat.tabular.space import TableSpace, host
 
@@ -32,14 +34,18 @@ class Missing:
             placeholders += step * taken
         return cls(placeholders.where(x.isnan().any(0), torch.nan))
 
+    @cached_property
+    def _placeholders(self) -> Constant:
+        return Constant(self.placeholders)
+
     def at(self, points: Tensor) -> Tensor:
-        return points == self.placeholders.to(points)
+        return points == self._placeholders.like(points)
 
     def as_nan(self, points: Tensor) -> Tensor:
         return points.masked_fill(self.at(points), torch.nan)
 
     def filled(self, points: Tensor) -> Tensor:
-        return torch.where(points.isnan(), self.placeholders.to(points), points)
+        return torch.where(points.isnan(), self._placeholders.like(points), points)
 
 
 class BoxWithMissing(Space):

@@ -119,7 +119,9 @@ class Space:
 
     def budget(self, origin: Tensor, eps: float | Tensor | None = None) -> Tensor:
         """One budget per row, as a column."""
-        eps = torch.as_tensor(self.eps if eps is None else eps, dtype=origin.dtype, device=origin.device)
+        if not isinstance(eps, Tensor):
+            eps = origin.new_full((), self.eps if eps is None else eps)
+        eps = eps.to(origin)
         return eps.reshape(-1, 1).expand(len(origin), 1)
 
     def box_slack(self, origin: Tensor, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -298,7 +300,8 @@ class Space:
         else:
             power, wanted = self.norm.order, reachable & (remainder > GRID_SLACK)
             order = remainder.argsort(dim=1, descending=True)
-            cost = (((whole + 1) ** power - whole**power) * wanted).gather(1, order).cumsum(1)
+            # Whole numbers add up to the same in any order.
+            cost = (((whole + 1) ** power - whole**power) * wanted).gather(1, order).long().cumsum(1)
             fits = cost <= budget**power - (whole**power).sum(1, keepdim=True)
             raised = wanted & torch.empty_like(fits).scatter_(1, order, fits)
         start = self.low.double().nan_to_num(neginf=0.0)

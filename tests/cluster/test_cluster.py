@@ -2,7 +2,8 @@
 
 import os
 import signal
-from contextlib import ExitStack
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -87,13 +88,29 @@ def test_a_run_begun_on_a_cluster_resumes_without_one(cluster, tmp_path, monkeyp
     assert_same(cf.audit(model, x, y, threat=THREAT, out=tmp_path), unbroken)
 
 
-def test_each_gpu_gets_a_worker_of_its_own(monkeypatch):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+SCRIPT = """
+import os
+from contextlib import ExitStack
+
+os.environ["AT_IMPORT"] = os.environ["CUDA_VISIBLE_DEVICES"]
+if __name__ == "__main__":
+    from claimforge.search.cluster import on_each_gpu
+
     with ExitStack() as stack:
-        client = clusters.on_each_gpu(stack, 2).client
-        seen = client.run(lambda: os.environ["CUDA_VISIBLE_DEVICES"])
-    assert sorted(seen.values()) == ["3", "5"]
+        seen = on_each_gpu(stack, 2, {home}).client.run(lambda: os.environ["AT_IMPORT"])
     assert all(address.startswith("tls://127.0.0.1:") for address in seen)
+    print(*sorted(seen.values()), os.environ["CUDA_VISIBLE_DEVICES"])
+"""
+
+
+@pytest.mark.parametrize(("home", "expected"), [(0, ["3", "5"]), (1, ["3,5", "5,3"])])
+def test_each_worker_has_its_gpu_before_the_users_script_is_imported(home, expected, tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT.format(home=home))
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "3,5"}
+    done = subprocess.run(
+        [sys.executable, script], env=environment, capture_output=True, text=True, check=False
+    )
+    assert done.stdout.split() == [*expected, "3,5"], done.stderr
 
 
 def test_all_devices_without_gpus_is_one_process():

@@ -244,3 +244,46 @@ def test_an_audit_toml_gives_its_headers_to_verify(server, tmp_path, monkeypatch
 def test_an_address_without_a_model_is_refused(server):
     with pytest.raises(cf.InputError, match="/v2/models/NAME"):
         cf.load_model(server.url.removesuffix("/models/net"))
+
+
+class HalfHandler(Handler):
+    """With `server.binary`, FP16 only as raw bytes, as Triton has it. Otherwise only JSON, as MLServer has it."""
+
+    def do_POST(self):
+        body, length = (
+            self.rfile.read(int(self.headers["Content-Length"])),
+            self.headers[transport.JSON_LENGTH],
+        )
+        self.server.seen.append(bool(length))
+        if bool(length) != self.server.binary:
+            return self.reply(400 if self.server.binary else 422, {"error": "cannot read FP16 in this form"})
+        request = json.loads(body[: int(length or len(body))])
+        (given,), (wanted,) = request["inputs"], request["outputs"]
+        values = given.get("data") or np.frombuffer(body[-given["parameters"]["binary_data_size"] :], "<f2")
+        scores = subject.scores(np.array(values, np.float32).reshape(given["shape"])).astype("<f2")
+        output = {"name": "logits", "datatype": "FP16", "shape": scores.shape}
+        if not (length and wanted["parameters"]["binary_data"]):
+            return self.reply(200, {"outputs": [output | {"data": scores.ravel().tolist()}]})
+        head = json.dumps(
+            {"outputs": [output | {"parameters": {"binary_data_size": scores.nbytes}}]}
+        ).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(head) + scores.nbytes))
+        self.send_header(transport.JSON_LENGTH, str(len(head)))
+        self.end_headers()
+        return self.wfile.write(head + scores.tobytes())
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_fp16_goes_as_raw_bytes_or_else_as_json(server, binary):
+    server.RequestHandlerClass, server.binary = HalfHandler, binary
+    server.pages[""] = {
+        "inputs": [{"name": "image", "datatype": "FP16", "shape": [-1, 3, 6, 6]}],
+        "outputs": [{"name": "logits", "datatype": "FP16", "shape": [-1, 3]}],
+    }
+    model, expected = cf.load_model(server.url), subject.scores(X[:4].astype("f2").astype("f4")).astype("f2")
+    for _ in range(2):
+        np.testing.assert_array_equal(model(X[:4]), expected)
+    assert [sent for sent in server.seen if isinstance(sent, bool)] == (
+        [True] * 2 if binary else [True, False, False]
+    )

@@ -112,7 +112,7 @@ def _settle(audit: AuditContext, model: Rebuilt, rows: Tensor, seconds: float) -
         audit.workspace.remember(key, arrays := prover.result.arrays() | {"outcome": codes, "cost": cost})
     else:
         served.account(arrays["cost"])
-    result = SearchResult.from_arrays(arrays, cases)
+    result = SearchResult.from_arrays(arrays, audit.ledger.x[rows])
     if result.found.any() or result.tie.any():
         audit.ledger.enter(rows, result, SOLVER)
     return arrays["outcome"]

@@ -102,7 +102,9 @@ class L1(Norm):
     def linear_maximiser(self, direction: Tensor, eps: Tensor, low: Tensor, high: Tensor) -> Tensor:
         order = direction.abs().argsort(dim=1, descending=True)
         room = (high.where(direction > 0, -low).clamp_max(eps) * (direction != 0)).gather(1, order)
-        spent = (eps - (room.cumsum(1) - room)).clamp_min_(0).clamp_max_(room)
+        # CUDA adds up a single row in any order, and several rows in a fixed one.
+        total = room.expand(2, -1).cumsum(1)[:1] if len(room) == 1 else room.cumsum(1)
+        spent = (eps - (total - room)).clamp_min_(0).clamp_max_(room)
         return direction.new_empty(direction.shape).scatter_(1, order, spent).copysign_(direction)
 
     def step(
