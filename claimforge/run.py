@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from claimforge.claims import table_findings
 from claimforge.claims.format2 import bracket_text
 from claimforge.claims.grid import grid_of, headline
+from claimforge.claims.outcome import outcome, short_claim
 from claimforge.claims.table import ResultsTable, survivors
 from claimforge.claims.table_findings import StudyFinding
 from claimforge.claims.wording import counted, percent, too_small
@@ -54,6 +55,11 @@ class Run:
     def claim(self) -> str | None:
         """The one sentence that the evidence supports; None when withheld."""
         return self.evidence.claim
+
+    @property
+    def short_claim(self) -> str | None:
+        """The same six parts, in a form for print."""
+        return short_claim(self.evidence)
 
     @property
     def result(self) -> Result:
@@ -222,7 +228,9 @@ class Study:
         ):
             finding = each.finding
             lines += ["", printable(f"{finding.severity} {finding.code}: {finding.title}")]
-            lines += map(_indented, (f"In {each.where}.", each.evidence_text, f"Remedy: {finding.remedy}"))
+            lines += map(
+                _indented, (f"Where: {each.where}.", each.evidence_text, f"Remedy: {finding.remedy}")
+            )
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -256,7 +264,7 @@ def _facts(evidence: Evidence) -> list[tuple[str, str]]:
     meaning = "the sample is too small to say whether the missed rows matter" if too_small(evidence) else None
     facts = [("Verdict", f"{evidence.verdict} ({meaning or _MEANINGS[evidence.verdict]})")]
     if evidence.claim is not None:
-        facts.append(("Claim", evidence.claim))
+        facts += [("Model", outcome(evidence)), ("Claim", evidence.claim)]
         if audited and audited.reported is not None:
             facts.append(("Reported", f"{percent(audited.reported)} accuracy under attack"))
         if audited and audited.accuracy is not None:

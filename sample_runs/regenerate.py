@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import defences
 import loans
 import pypdfium2
 from PIL import Image
@@ -90,6 +91,13 @@ def write_picture(pdf: Path) -> None:
     sheet.save(PICTURE, optimize=True)
 
 
+def write_study() -> None:
+    study = defences.study(HERE / "study")
+    print(f"study: {study.verdict}")
+    for suffix in ("html", "pdf", "docx", "md", "tex"):
+        study.report(HERE / f"study.{suffix}")
+
+
 def main() -> None:
     runs = audit_all()
     for name, run in runs.items():
@@ -98,6 +106,7 @@ def main() -> None:
             run.report(HERE / f"{name}.{suffix}")
     for suffix in ("pdf", "tex"):
         cf.report([runs["overturned"], runs["stands"]], HERE / f"comparison.{suffix}")
+    write_study()
     write_drafts(runs["overturned"])
     write_picture(HERE / "overturned.pdf")
 

@@ -77,8 +77,12 @@ def sentence(seen: Observations, scope: Scope, result: Result) -> str:
     ]
     also = f", with the verified points of {listed(others)}," if others else ""
     bracket = f"; by an exact solver, {bracket_text(result)}" if bracket_text(result) else ""
+    goal, within = _goal_text(seen.threat), f"within {NORMS[scope.norm]} ε = {eps_text(scope.bound)}"
+    found = f"no {goal} {within} for {result.survivors:,}"
+    if result.broken and not result.survivors:  # "no counterexample for 0 inputs" reads as a pass
+        answers = "every correct answer" + " that is not borderline" * bool(result.borderline)
+        found = f"{'an' if goal[0] == 'a' else 'a'} {goal} {within} for {answers}, which leaves 0"
     return (
-        f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found no "
-        f"{_goal_text(seen.threat)} within {NORMS[scope.norm]} ε = {eps_text(scope.bound)} for "
-        f"{result.survivors:,} of {scope.sample} ({'; '.join(details)}), through {scope.wrapper}{bracket}."
+        f"{scope.attack[0].upper()}{scope.attack[1:]} ({effort_text(scope.effort, result)}){also} found {found} "
+        f"of {scope.sample} ({'; '.join(details)}), through {scope.wrapper}{bracket}."
     )

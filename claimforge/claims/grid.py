@@ -38,7 +38,8 @@ def bare(share: float | None) -> str:
     return "–" if share is None else percent(share).removesuffix("%")
 
 
-def grid_of(table: ResultsTable, bounds: list[Bound] | None = None) -> Grid:
+def grid_of(table: ResultsTable, bounds: list[Bound] | None = None, attacks: list[str] | None = None) -> Grid:
+    attacks = table.attacks if attacks is None else attacks
     one_norm, rows = len(table.series()) == 1, []
     for model in table.models:
         for number, bound in enumerate(bounds or table.bounds):
@@ -48,12 +49,12 @@ def grid_of(table: ResultsTable, bounds: list[Bound] | None = None) -> Grid:
                     Field("" if number else model),
                     Field("", "clean") if number else clean,
                     Field(eps_text(bound.eps) if one_norm else str(bound)),
-                    *(_field(table.at(model, bound, attack)) for attack in table.attacks),
+                    *(_field(table.at(model, bound, attack)) for attack in attacks),
                     _worst(table.worst(model, bound)),
                 ]
             )
     bound_heading = str(table.bounds[0]).partition(" =")[0] if one_norm else "Bound"
-    return Grid(["Model", "Clean", bound_heading, *table.attacks, "Verified"], rows, _legend(table))
+    return Grid(["Model", "Clean", bound_heading, *attacks, "Verified"], rows, _legend(table))
 
 
 def _beside(reported: float | None, measured: float | None, kind: str) -> Field:
@@ -95,7 +96,7 @@ def _legend(table: ResultsTable) -> str:
     said.append(f"Verified is the {WORST_CASE} of each input over every attack and search.")
     verdicts = {entry.verdict for entry in entries}
     if "overturned" in verdicts:
-        said.append("† Overturned: do not cite.")
+        said.append("† Overturned: cite the verified figure in its place.")
     if "withheld" in verdicts:
         said.append("‡ Withheld: no figure can be given.")
     return " ".join(said)

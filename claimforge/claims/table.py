@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
-from claimforge.claims.wording import bound_text, eps_text
+from claimforge.claims.wording import bound_text, eps_text, points, signed
 from claimforge.evidence.schema import Evidence, NormName, Verdict
 from claimforge.evidence.study import WORST_CASE, Cell, StudyBundle, worst_verdict
 
@@ -119,6 +119,14 @@ class Difference(NamedTuple):
         return max(first - second - half, -1), min(first - second + half, 1)
 
     @property
+    def interval_text(self) -> str:
+        return f"{signed(self.interval[0])} to {points(self.interval[1])}"
+
+    @property
+    def p_text(self) -> str:
+        return "< 0.001" if self.p_value < 0.001 else f"{self.p_value:.3f}"
+
+    @property
     def ahead(self) -> str | None:
         """None when it is too close to call."""
         if self.p_value >= self.level:
@@ -172,8 +180,11 @@ class ResultsTable:
         return [each for bound in self.bounds for each in _holm(list(self._pairs(bound)))]
 
     def difference(self, first: str, second: str, bound: Bound) -> Difference | None:
-        both = (each for found in self.differences for each in (found, found.reversed()))
-        return next((each for each in both if each[:3] == (first, second, bound)), None)
+        return self._both_ways.get((first, second, bound))
+
+    @cached_property
+    def _both_ways(self) -> dict[tuple[str, str, Bound], Difference]:
+        return {each[:3]: each for found in self.differences for each in (found, found.reversed())}
 
     def _pairs(self, bound: Bound) -> Iterator[Difference]:
         entries = [entry for model in self.models if (entry := self.worst(model, bound)).shares]

@@ -8,6 +8,7 @@ from itertools import permutations
 from claimforge.claims.table import Entry, ResultsTable
 from claimforge.claims.wording import counted, listed, percent, points
 from claimforge.evidence.schema import Finding, Kind, Severity
+from claimforge.evidence.study import WORST_CASE
 
 SEVERITIES = ("error", "warning", "note")
 # A figure must be off by this many rows, since a random start alone moves one or two.
@@ -63,8 +64,8 @@ class StudyFinding:
 
 
 def findings(table: ResultsTable) -> list[StudyFinding]:
-    """Errors first. Within a severity the causes come first, and of those the one behind most cells."""
-    found = [*sorted(_causes(table), key=lambda each: -len(each.entries)), *_of_table(table)]
+    """Errors first. Within a severity the table's own come first, then the cause behind most cells."""
+    found = [*_of_table(table), *sorted(_causes(table), key=lambda each: -len(each.entries))]
     return sorted(
         found, key=lambda each: (not each.finding.withholds, SEVERITIES.index(each.finding.severity))
     )
@@ -72,21 +73,33 @@ def findings(table: ResultsTable) -> list[StudyFinding]:
 
 def _causes(table: ResultsTable) -> Iterator[StudyFinding]:
     seen: dict[str, list[tuple[Finding, Entry, list[Finding]]]] = {}
-    for entry in table.entries.values():
+    explained = {
+        (entry.model, entry.bound, WORST_CASE, finding.code)
+        for entry in table.audited
+        for finding in entry.evidence.findings
+        if finding.follows
+    }
+    for key, entry in table.entries.items():
         for cell in entry.cells:
-            for finding in (each for each in cell.evidence.findings if each.follows is None):
+            for finding in cell.evidence.findings:
+                if finding.follows or (finding.severity != "error" and (*key, finding.code) in explained):
+                    continue
                 following = [each for each in cell.evidence.findings if each.follows == finding.code]
                 seen.setdefault(finding.code, []).append((finding, entry, following))
     for cases in seen.values():
         severity = min((finding.severity for finding, _, _ in cases), key=SEVERITIES.index)
         cases = [case for case in cases if case[0].severity == severity]
-        cases.sort(key=lambda case: -_gap(table, case[1]))
+        # The plainest example has no other error, and lies furthest from the worst case.
+        cases.sort(key=lambda case: (_errors(case[1]), -_gap(table, case[1])))
         entries = list({id(entry): entry for _, entry, _ in cases}.values())
         yield StudyFinding(cases[0][0], entries, where(table, entries), tuple(cases[0][2]))
 
 
+def _errors(entry: Entry) -> int:
+    return sum(finding.severity == "error" for finding in entry.evidence.findings)
+
+
 def _gap(table: ResultsTable, entry: Entry) -> float:
-    """How far its figure lies from the worst case. The plainest example has the largest."""
     worst, said = table.worst(entry.model, entry.bound).share, figure(entry)
     return 0.0 if worst is None or said is None else abs(said - worst)
 
@@ -231,7 +244,7 @@ def _reversals(table: ResultsTable) -> Cases:
                 call = "" if difference.ahead else ", which is too close to call"
                 yield (
                     lead - difference.share,
-                    ahead,
+                    table.worst(first, bound),
                     f"At {table.label(bound)} the attacks' figures put {first} {points(lead)} ahead of {second}, but "
                     f"the verified counts put it {points(-difference.share)} behind{call}.",
                 )

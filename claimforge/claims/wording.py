@@ -30,7 +30,12 @@ def bound_text(norm: str, eps: float) -> str:
 
 def points(share: float) -> str:
     """A difference between two shares."""
-    return f"{100 * share:.1f} points"
+    return f"{signed(share)} points"
+
+
+def signed(share: float) -> str:
+    """In points, with a true minus sign, and none before a zero."""
+    return f"{100 * share:z.1f}".replace("-", "−")
 
 
 def percent(share: float | None) -> str:

@@ -11,7 +11,7 @@ PATH = click.Path(path_type=Path)
 @click.command("report")
 @click.argument("bundles", metavar="BUNDLE...", nargs=-1, required=True, type=PATH)
 @click.option("--out", "-o", "outs", metavar="FILE", multiple=True, required=True, type=PATH,
-              help="A .html, .pdf, .md or .tex file. Repeat it for several formats.")  # fmt: skip
+              help="A .html, .pdf, .docx, .md or .tex file. Repeat it for several formats.")  # fmt: skip
 @click.option("--title", help="The report's title.")
 @click.option("--client", help="Whom the report is for.")
 @click.option("--auditor", help="Whom the report is from.")
@@ -28,7 +28,7 @@ PATH = click.Path(path_type=Path)
 )
 @click.option("--overwrite", is_flag=True, help="Replace a file that is not an unedited report.")
 def command(bundles: tuple[Path, ...], outs: tuple[Path, ...], **options: Any) -> None:
-    """Render a report from evidence alone. Several bundles make one report that compares them.
+    """Render a report from evidence alone. Several audits make one report that compares them.
 
     \b
     claimforge report runs/resnet --out audit.pdf --out audit.html

@@ -1,4 +1,4 @@
-"""Evidence in, documents out: HTML, PDF, Markdown and LaTeX, through the templates."""
+"""Evidence in, documents out: HTML, PDF, Word, Markdown and LaTeX, through the templates."""
 
 from claimforge.reports.pdf import PdfUnavailable
 from claimforge.reports.write import report

@@ -1,4 +1,4 @@
-"""One look for every chart, and its conversion to an embeddable SVG.
+"""One look for every chart, and its conversion to an embeddable picture.
 
 Charts are sized for half a page, which is also the width of a phone. They hold none of the user's text:
 legends and captions are set by the template, where they wrap and are escaped.
@@ -10,12 +10,15 @@ import base64
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+RASTER = ContextVar("raster", default=False)
+"""Set while a Word report is made, which needs its charts as PNG."""
 INK, MUTED, RULE = "#17212f", "#566274", "#dde2e9"
 OURS, AUDITED = "#1b5aa6", "#b84f08"
 # Told apart under the common kinds of colour blindness; each also has its own marker.
@@ -87,13 +90,18 @@ def chart_axes(xlabel: str, ylabel: str) -> Iterator[Axes]:
         yield axes
 
 
-def as_svg(axes: Axes) -> str:
+def as_picture(axes: Axes) -> str:
     """Call inside `chart_axes`, whose style also governs saving."""
     figure = axes.get_figure(root=True)
     assert figure is not None
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None})
-    return data_uri("image/svg+xml", svg.getvalue())
+    saved = io.BytesIO()
+    if RASTER.get():
+        figure.savefig(saved, format="png", dpi=250, metadata={"Software": None})
+        return data_uri("image/png", saved.getvalue())
+    figure.savefig(
+        saved, format="svg", metadata={"Date": None, "Creator": None, "Format": None, "Type": None}
+    )
+    return data_uri("image/svg+xml", saved.getvalue())
 
 
 def percent_axis(axes: Axes, largest: float = 1) -> None:

@@ -65,7 +65,7 @@ def budget(evidence: Evidence) -> Chart | None:
         draw_budget_curve(axes, curve, canvas.OURS)
         budget_axes(axes, [curve])
         canvas.mark(axes, threat.eps, f"ε = {eps_text(threat.eps)}")
-        src = canvas.as_svg(axes)
+        src = canvas.as_picture(axes)
     first, last = curve[0], curve[-1]
     return Chart(
         "Survivors against the bound",
@@ -108,7 +108,7 @@ def distances(evidence: Evidence, rows: pd.DataFrame) -> Chart | None:
         axes.margins(y=0.12)
         axes.locator_params(axis="y", integer=True, nbins=5)
         canvas.mark(axes, edge, "the bound")
-        src = canvas.as_svg(axes)
+        src = canvas.as_picture(axes)
     split = [
         f"{name}: {n[:WITHIN].sum():,} within the bound, {n[WITHIN:].sum():,} beyond."
         for _, name, n in series
@@ -156,7 +156,7 @@ def effort(evidence: Evidence, unit: str) -> Chart:
         canvas.log_axis(axes, [spent for curve in curves for spent, _ in curve.points] + reported)
         if reported:
             canvas.mark(axes, reported[0], f"as reported ({number(reported[0])})", canvas.AUDITED)
-        src = canvas.as_svg(axes)
+        src = canvas.as_picture(axes)
     return Chart(
         f"Success against effort, in {unit}",
         src,
@@ -188,7 +188,7 @@ def probes(evidence: Evidence) -> Chart | None:
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, -0.1), max(high, 1.5))
         canvas.log_axis(axes, [scale for points in paths.values() for scale, _ in points])
-        src = canvas.as_svg(axes)
+        src = canvas.as_picture(axes)
     spans = [
         f"{path}: {min(a for _, a in points):.2g} to {max(a for _, a in points):.2g}"
         for path, points in paths.items()

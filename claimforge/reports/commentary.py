@@ -19,6 +19,8 @@ from claimforge.reports.escaping import Written
 LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
 SUPPRESSION = re.compile(r"\W+claimforge:")
+SCOPE_RULES = ("missing-scope", "partial-scope", "unscoped-comparison")
+"""The report around the commentary states all six parts, so the commentary need not."""
 FIRST_HEADING = 3
 """The report's own title and section headings are levels 1 and 2."""
 
@@ -58,7 +60,8 @@ def checked(text: str, name: str, evidence: Sequence[BundleLike]) -> Commentary:
     """Raises InputError, with each place and reason, if the linter finds an error in `text`."""
     from claimforge.linter import lint
 
-    errors = [found for found in lint(text, evidence=evidence, reader="offline") if found.severity == "error"]
+    diagnostics = lint(text, evidence=evidence, reader="offline")
+    errors = [found for found in diagnostics if found.severity == "error" and found.name not in SCOPE_RULES]
     if errors:
         places = "".join(f"\n  {replace(error, path=name)}" for error in errors)
         raise InputError(

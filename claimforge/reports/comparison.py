@@ -69,7 +69,7 @@ def _overlay(norm: str, parts: list[Part]) -> Chart:
             axes.annotate(part.letter, place, (3, 3), textcoords="offset points", color=colour)
             legend.append(Key(colour, symbol, f"{part.letter}: {part.evidence.model.name}"))
         budget_axes(axes, [part.evidence.budget_curve for part in parts])
-        src = canvas.as_svg(axes)
+        src = canvas.as_picture(axes)
     return Chart(
         f"Survivors against the bound, in {norm}",
         src,

@@ -8,7 +8,15 @@ from claimforge.evidence import stamps
 from claimforge.evidence.durable import replacing
 from claimforge.reports import pdf
 
-FORMATS = {".html": "html", ".htm": "html", ".pdf": "pdf", ".md": "md", ".markdown": "md", ".tex": "tex"}
+FORMATS = {
+    ".html": "html",
+    ".htm": "html",
+    ".pdf": "pdf",
+    ".docx": "docx",
+    ".md": "md",
+    ".markdown": "md",
+    ".tex": "tex",
+}
 LARGEST = 200_000_000  # bytes; no report comes near it
 # Release 0.1.0 wrote no stamp, so its reports are known by how they begin and end.
 _UNSTAMPED = (
@@ -25,7 +33,7 @@ class Occupied(InputError):
 def check_output(path: Path, overwrite: bool = False) -> str:
     """The format of `path`, if a report may be written there."""
     if (format := FORMATS.get(path.suffix.lower())) is None:
-        raise InputError(f"{path}: a report's name must end in .html, .pdf, .md or .tex")
+        raise InputError(f"{path}: a report's name must end in .html, .pdf, .docx, .md or .tex")
     if path.is_dir():
         raise Occupied(f"{path} is a folder")
     if bag := next((folder for folder in path.resolve().parents if (folder / "bagit.txt").is_file()), None):

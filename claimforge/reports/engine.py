@@ -10,8 +10,9 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from claimforge.claims import wording
 from claimforge.claims.macros import macros
+from claimforge.claims.outcome import short_claim
 from claimforge.errors import InputError, one_line
-from claimforge.reports import charts, comparison, escaping, facts, measurements, reference, summary
+from claimforge.reports import charts, comparison, escaping, facts, measurements, paper, reference, summary
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the templates inside the package; a checkout keeps them beside it.
@@ -72,6 +73,7 @@ def _environment(syntax: str, folders: list[Path]) -> jinja2.Environment:
         "written": escaping.Written,
         "value": measurements.value_text,
         "percent": wording.percent,
+        "points": wording.points,
         "eps": wording.eps_text,
         "counted": wording.counted,
         "duration": facts.duration,
@@ -85,5 +87,7 @@ def _environment(syntax: str, folders: list[Path]) -> jinja2.Environment:
         "measured": measurements.measured,
         "source_name": charts.source_name,
         "macros": macros,
+        "short_claim": short_claim,
+        "paper_table": paper,
     }
     return environment

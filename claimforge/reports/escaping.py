@@ -25,7 +25,7 @@ LATEX_SIGNS = {
         for sign, name in {
             "\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum", "<": "textless",
             ">": "textgreater", "|": "textbar", "`": "textasciigrave", "…": "ldots", "ß": "ss",
-            "ø": "o", "Ø": "O",
+            "†": "dag", "ø": "o", "Ø": "O",
             "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ł": "l", "Ł": "L", "ı": "i", "°": "textdegree",
         }.items()
     },

@@ -151,8 +151,9 @@ def mutability(evidence: Evidence) -> Facts:
     return [(f"{label} ({len(found):,})", value_text(list(found))) for label, found in names.items() if found]
 
 
-def commands(evidence: Evidence) -> Facts:
-    replay = [("Replay each counterexample on the model", "claimforge verify BUNDLE --model MODEL")]
+def commands(evidence: Evidence, study: object = None) -> Facts:
+    model = "NAME=MODEL" if study else "MODEL"
+    replay = [("Replay each counterexample on the model", f"claimforge verify BUNDLE --model {model}")]
     return [
         ("Check the hashes, and derive every count again", "claimforge verify BUNDLE"),
         ("Check that it audited this data", "claimforge verify BUNDLE --data DATA"),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from claimforge.evidence.codecs import decode_evidence
 from claimforge.evidence.privacy import without_data
 from claimforge.reports import charts, examples
-from claimforge.reports.canvas import Chart
+from claimforge.reports.canvas import RASTER, Chart
 from claimforge.reports.facts import class_name
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ MOST_LISTED = 10
 REMEMBERED_BUNDLES = 26
 
 # By bundle digest, so that the second format of a report draws nothing.
-_drawn: OrderedDict[str, list[Chart]] = OrderedDict()
+_drawn: OrderedDict[tuple[str, bool], list[Chart]] = OrderedDict()
 
 
 @dataclass(frozen=True)
@@ -41,18 +41,21 @@ class Part:
         self.evidence = bundle.evidence
         if self.rewritten and (redact or bundle.redacted or not bundle.evidence.settings.store_inputs):
             self.evidence = decode_evidence(self.attachment)
-        self.digest = bundle.digest
         self.letter = letter
         """A, B, ... in a report of several bundles; empty in a report of one."""
         self.redacted = redact or bundle.redacted
 
     @property
+    def digest(self) -> str:
+        return self._bundle.digest
+
+    @property
     def charts(self) -> list[Chart]:
-        if self.digest not in _drawn:
-            _drawn[self.digest] = charts.charts(self.evidence, self._bundle.rows)
+        if (key := (self.digest, RASTER.get())) not in _drawn:
+            _drawn[key] = charts.charts(self.evidence, self._bundle.rows)
             if len(_drawn) > REMEMBERED_BUNDLES:
                 _drawn.popitem(last=False)
-        return _drawn[self.digest]
+        return _drawn[key]
 
     @cached_property
     def counterexamples(self) -> list[examples.Example]:

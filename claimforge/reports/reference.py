@@ -1,5 +1,7 @@
 """The report's reference text: what each check asks, what was left out, the standards, and the glossary."""
 
+from collections.abc import Collection
+
 from claimforge.claims.wording import NORMS, listed
 from claimforge.evidence.schema import Evidence
 
@@ -107,7 +109,6 @@ def check(name: str) -> tuple[str, str]:
 
 
 def not_tested(evidence: Evidence) -> list[tuple[str, str]]:
-    others = listed([name for norm, name in NORMS.items() if norm != evidence.threat.norm])
     gaps = [
         (f"{check(rung.name)[0]} ({rung.status})", rung.summary)
         for rung in evidence.rungs
@@ -119,8 +120,12 @@ def not_tested(evidence: Evidence) -> list[tuple[str, str]]:
         for name, (title, _) in RUNGS.items()
         if name not in recorded
     ]
+    return [*gaps, *beyond_the_audit({evidence.threat.norm})]
+
+
+def beyond_the_audit(tested: Collection[str]) -> list[tuple[str, str]]:
+    others = listed([name for norm, name in NORMS.items() if norm not in tested]) or "other norms"
     return [
-        *gaps,
         ("Other norms and bounds", f"Changes measured in {others}, and changes beyond the bound."),
         ("Other attack families", "Rotations, physical changes, and inputs made from scratch."),
         ("Adaptive attacks", "Attacks that a specialist designs by hand for this particular model."),

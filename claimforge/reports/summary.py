@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from claimforge.claims import wording
 from claimforge.claims.format2 import bracket_text, effort_text
+from claimforge.claims.outcome import outcome as outcome
 from claimforge.claims.wording import NORMS, counted, eps_text, percent, too_small
 from claimforge.evidence.schema import Evidence, Finding, Kind, ThreatRecord
 from claimforge.threat import norms
@@ -44,6 +45,20 @@ def causes(evidence: Evidence) -> list[Finding]:
     """The findings behind the verdict, root cause first."""
     blocking = [finding for finding in evidence.findings if finding.withholds]
     return blocking or [finding for finding in evidence.findings if finding.severity == "error"]
+
+
+def folded(evidence: Evidence) -> list[tuple[Finding, list[Finding]]]:
+    """Each finding that stands by itself, with the notes that only follow from it."""
+    roots = {finding.code for finding in evidence.findings if finding.follows is None}
+    return [
+        (finding, [note for note in evidence.findings if note.follows == finding.code])
+        for finding in evidence.findings
+        if finding.follows not in roots
+    ]
+
+
+def mostly_broken(evidence: Evidence) -> bool:
+    return evidence.claim is not None and 2 * evidence.result.broken > evidence.result.clean_correct
 
 
 def headline(evidence: Evidence) -> str:
@@ -130,7 +145,7 @@ def _in_proportion(threat: ThreatRecord) -> str:
 
 
 def tallies(evidence: Evidence) -> str:
-    severities = Counter(finding.severity for finding in evidence.findings)
+    severities = Counter(finding.severity for finding, _ in folded(evidence))
     statuses = Counter(rung.status for rung in evidence.rungs)
     findings = ", ".join(counted(count, severity) for severity, count in severities.items())
     checks = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
@@ -220,6 +235,8 @@ def next_steps(evidence: Evidence) -> list[str]:
         if warnings := sum(finding.severity == "warning" for finding in evidence.findings):
             steps.append(f"Review the {'warning' if warnings == 1 else 'warnings'} under Findings.")
         return [
+            *["Do not rely on this model where an attacker can make changes of this size."]
+            * mostly_broken(evidence),
             *steps,
             "Decide whether this bound matches what a real attacker could do.",
             "Audit again when the model, its preprocessing or the data change.",

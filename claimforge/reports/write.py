@@ -11,17 +11,24 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from claimforge.archive.consistency import require_consistent
+from claimforge.claims.table import ResultsTable
 from claimforge.errors import InputError
-from claimforge.evidence.bundle import Bundle, BundleLike, open_bundle
+from claimforge.evidence.bundle import Bundle, BundleLike
 from claimforge.evidence.stamps import BLANK
+from claimforge.evidence.study import StudyBundle, as_study, open_any
 from claimforge.reports import destination, pdf
+from claimforge.reports.canvas import RASTER
 from claimforge.reports.commentary import Commentary, checked
 from claimforge.reports.engine import render
 from claimforge.reports.options import read_commentary, read_logo
+from claimforge.reports.paper import key
 from claimforge.reports.part import Part
+from claimforge.reports.study import StudyView
 
 PAPERS = {"a4": "A4", "letter": "letter"}
 TITLE = "Adversarial evaluation audit"
+STUDY_TITLE = "Adversarial evaluation study"
+SYNTAXES = {"pdf": "html", "docx": "html"}
 COMMENTS = {"html": "<!-- {} -->\n", "md": "\n[//]: # ({})\n", "tex": "% {}\n"}
 
 StrPath = str | os.PathLike[str]
@@ -41,7 +48,7 @@ def report(
     templates: StrPath | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write a report of one run or bundle, or a comparison of a list of them. The suffix picks the format.
+    """Write a report of one run or study, or a comparison of a list of runs. The suffix picks the format.
 
     `commentary` is Markdown: a str is the text, a Path a file. It is linted against the evidence, and an
     error there raises InputError. `redact` leaves out every input. On any failure `path` is left as it was.
@@ -57,12 +64,14 @@ def report(
     if not 0 < len(sources) <= len(ascii_uppercase):
         raise InputError(f"a report takes 1 to {len(ascii_uppercase)} bundles, not {len(sources)}")
     bundles = [_open(source) for source in sources]
-    letters = ascii_uppercase[: len(bundles)] if len(bundles) > 1 else [""]
-    parts = [Part(bundle, letter, redact=redact) for bundle, letter in zip(bundles, letters, strict=True)]
-    created = max(part.evidence.created for part in parts)
+    study, parts = _views(bundles, redact)
+    created = study.record.created if study else max(part.evidence.created for part in parts)
     context = {
+        "study": study,
         "parts": parts,
-        "title": title or TITLE,
+        "tables": [ResultsTable(as_study(bundle)) for bundle in bundles] if format == "tex" else [],
+        "export": key(path.stem),
+        "title": title or (STUDY_TITLE if study else TITLE),
         "client": client,
         "auditor": auditor,
         "logo": read_logo(Path(logo)) if logo else None,
@@ -72,24 +81,43 @@ def report(
         "paper": PAPERS[paper.lower()],
         "pdf": format == "pdf",
     }
-    text = render(
-        "html" if format == "pdf" else format, context, None if templates is None else Path(templates)
-    )
+    earlier = RASTER.set(format == "docx")
+    try:
+        text = render(SYNTAXES.get(format, format), context, None if templates is None else Path(templates))
+    finally:
+        RASTER.reset(earlier)
     if format == "pdf":
-        names = [f"evidence-{letter}.json" if letter else "evidence.json" for letter in letters]
-        attachments = {name: part.attachment for name, part in zip(names, parts, strict=True)}
+        attachments = {"-".join(filter(None, ["evidence", p.letter])) + ".json": p.attachment for p in parts}
+        attachments = {"evidence.json": study.attachment} if study else attachments
         content = pdf.to_pdf(text, attachments, datetime.fromisoformat(created))
+    elif format == "docx":
+        from claimforge.reports.word import to_word
+
+        content = to_word(text, PAPERS[paper.lower()], datetime.fromisoformat(created))
     else:
         content = (text.removesuffix("\n") + "\n" + COMMENTS[format].format(BLANK)).encode()
     destination.write(path, content, overwrite)
     return path
 
 
-def _open(source: BundleLike) -> Bundle:
-    bundle = open_bundle(source)
+def _open(source: BundleLike) -> Bundle | StudyBundle:
+    bundle = open_any(source)
     if bundle.path:
         require_consistent(bundle)
     return bundle
+
+
+def _views(bundles: list[Bundle | StudyBundle], redact: bool) -> tuple[StudyView | None, list[Part]]:
+    if len(bundles) == 1 and isinstance(bundles[0], StudyBundle):
+        study = StudyView(bundles[0], redact=redact)
+        return study, study.parts
+    audits = [bundle for bundle in bundles if isinstance(bundle, Bundle)]
+    if len(audits) < len(bundles):
+        raise InputError(
+            "a study makes a report by itself; to compare it with another, use `claimforge diff`"
+        )
+    letters = ascii_uppercase[: len(audits)] if len(audits) > 1 else [""]
+    return None, [Part(audit, letter, redact=redact) for audit, letter in zip(audits, letters, strict=True)]
 
 
 def _commentary(given: StrPath | None, sources: Sequence[BundleLike]) -> Commentary | None:

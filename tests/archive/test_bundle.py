@@ -88,7 +88,7 @@ def test_any_cell_survives_the_csv(text, number):
 
 
 def test_text_is_no_formula_to_a_spreadsheet():
-    assert codecs.encode_rows(ONE_ROW.assign(audited_invalid="=1+1")).endswith(b",'=1+1\r\n")
+    assert b",'=1+1," in codecs.encode_rows(ONE_ROW.assign(audited_invalid="=1+1"))
 
 
 def test_a_transposed_array_is_not_scrambled():

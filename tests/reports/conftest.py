@@ -23,6 +23,14 @@ def bundles():
 
 
 @pytest.fixture(scope="session")
+def small():
+    """A study of two models, three bounds and two attacks, one of which is useless."""
+    from studied import small_study
+
+    return small_study()
+
+
+@pytest.fixture(scope="session")
 def hostile_text():
     return HOSTILE
 

@@ -70,7 +70,7 @@ def test_templates_replace_or_extend_the_built_in_ones(run):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("run -o r.docx", "must end in .html, .pdf, .md or .tex"),
+        ("run -o r.odt", "must end in .html, .pdf, .docx, .md or .tex"),
         ("nowhere", "nowhere"),
         ("run -o run/data/r.html", "inside the bundle"),
         ("run --logo r.html", "must be a PNG, JPEG or SVG"),

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from synthetic import make_bundle
+from synthetic import FINDINGS, make_bundle
 
 from claimforge.claims.wording import percent
 from claimforge.evidence import schema
@@ -148,3 +148,26 @@ def test_a_comparison_says_whether_its_figures_compare(render, other, expected):
 
 def test_a_report_does_not_grow_with_the_rows(bundles, render):
     assert len(render(make_bundle(rows=10_000), "html")) < 1.1 * len(render(bundles["stands"], "html"))
+
+
+def test_page_one_says_what_happened_to_the_model(bundles, words):
+    fallen = make_bundle(hardness=0.001)
+    result, page_one = fallen.evidence.result, words(fallen).partition("Contents")[0]
+    assert (fallen.evidence.verdict, result.survivors) == ("stands", 0)
+    assert f"An attacker changed {result.broken} of {result.clean_correct} correct answers" in page_one
+    assert "Do not rely on this model" in page_one and "found no counterexample" not in page_one
+    assert "These attacks changed no correct" in words(make_bundle(hardness=20)).partition("Contents")[0]
+    assert "An attacker changed 53 of 179" in words(list(bundles.values())).partition("Contents")[0]
+    assert "An attacker changed" not in words(bundles["withheld"])
+
+
+def test_a_note_that_follows_from_the_cause_stands_under_it(render):
+    cause = FINDINGS["overturned"]
+    note = cause.model_copy(
+        update={"code": "echo", "title": "Echo", "severity": "note", "follows": cause.code}
+    )
+    bundle = make_bundle("overturned", findings=[cause, note])
+    page = render(bundle, "html")
+    assert page.count('<article class="finding') == 1 and "<li>Echo" in page
+    assert "Findings: 1 error." in page
+    assert "\n  - Follows from it: Echo." in render(bundle, "md")

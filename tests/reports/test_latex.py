@@ -4,6 +4,7 @@ import subprocess
 
 import pypdfium2
 import pytest
+from synthetic import make_bundle
 
 from claimforge.reports import report
 
@@ -44,3 +45,40 @@ def test_names_stay_text(hostile, compiled):
     text, _ = compiled(hostile, r"\raggedright\cfModel \par\cfClaim \cfResultsTable")
     assert r"\input{secret} 100% $x" in text
     assert "[U+6A21][U+578B]" in text
+
+
+def test_a_study_is_cited_by_name(small, compiled):
+    table = small.table().set_index(["model", "eps", "attack"])["accuracy"]
+    ours, base = (100 * table[model, 0.02, "worst case"] for model in ("Ours", "Base"))
+    body = (
+        r"\newcommand{\ours}{Ours}A \cfResult{\ours}{Noise}{0.08}. B \cfResult{Ours}{worst case}{0.02}. "
+        r"C \cfDifference{Base}{Ours}{0.02}. \section{\cfClean{Base}} \cfShortClaimOf{Base}{0.04} \cfTable"
+    )
+    text, log = compiled(small, body, r"\usepackage{booktabs}")
+    assert (
+        f"A {table['Ours', 0.08, 'Noise']:.1%}. B {ours:.1f}%. C {base - ours:.1f} points. 1 100.0%" in text
+    )
+    assert f"Model Clean Exact Noise Worst case 0.02 Base 100.0 {base:.1f}" in text
+    assert "Overfull" not in log
+    with pytest.raises(RuntimeError, match="No value for"):
+        compiled(small, r"\cfResult{Ours}{Noise}{0.5}")
+
+
+def test_two_exports_share_a_document(small, compiled, tmp_path):
+    first, second = (make_bundle(name="my_net 5% é", eps=eps) for eps in (8 / 255, 2 / 255))
+    report(second, tmp_path / "other.tex")
+    report(small, tmp_path / "study.tex")
+    preamble, rates = (
+        r"\input{other}\input{study}",
+        [b.evidence.result.survivors / len(b.rows) for b in (first, second)],
+    )
+    body = (
+        r"\cfResult{my_net 5\% é}{worst case}{8/255} \cfResult{my\_net 5\% é}{worst case}{2/255} "
+        r"\cfClean{Base} \cfTable[results] \cfTable[other] \cfTable[study]"
+    )
+    text, log = compiled(first, body, preamble)
+    assert f"{rates[0]:.1%} {rates[1]:.1%} 100.0%" in text
+    assert "Table 3" in text and "multiply defined" not in log
+    for ambiguous in (r"\cfClaim", r"\cfTable"):
+        with pytest.raises(RuntimeError, match="Two exports"):
+            compiled(first, ambiguous, preamble)

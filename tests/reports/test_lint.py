@@ -4,7 +4,8 @@ import pytest
 from click.testing import CliRunner
 from synthetic import make_bundle
 
-from claimforge import InputError
+from claimforge import InputError, load
+from claimforge import lint as lint_text
 from claimforge.cli.main import main
 from claimforge.evidence.bundle import write_bundle
 from claimforge.reports import report
@@ -13,6 +14,7 @@ AUDITS = {
     "stands": [{}],
     "overturned": [{"verdict": "overturned"}],
     "withheld": [{"verdict": "withheld"}],
+    "all broken": [{"hardness": 0.001}],
     "true zero": [{"hardness": 20}],
     "no evaluation": [{"audited": False, "norm": "l2", "still_climbing": True}],
     "comparison": [
@@ -75,3 +77,18 @@ def test_comments_are_private_but_suppressions_are_shown(bundles, render, suffix
     assert "fee unpaid" not in text
     assert "chase them" not in text
     assert "ignore bare-robustness -- the wording of the contract" in text
+
+
+def test_commentary_takes_its_scope_from_the_report(bundles, render):
+    assert "63.0%" in render(
+        bundles["overturned"], "md", commentary="The model reaches 63.0% robust accuracy."
+    )
+    with pytest.raises(InputError, match="commentary:1:"):
+        render(bundles["overturned"], "md", commentary="The model reaches 93.0% robust accuracy.")
+
+
+@pytest.mark.parametrize("name", [name for name in AUDITS if name not in ("withheld", "comparison")])
+def test_the_short_claim_has_all_six_parts(name):
+    run = load(make_bundle(**AUDITS[name][0]))
+    assert len(run.short_claim) < len(run.claim)
+    assert lint_text(run.short_claim, evidence=[run], strict=True) == []

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pypdfium2
 import pytest
 
 import claimforge as cf
@@ -24,6 +25,13 @@ def test_a_sample_verifies_and_its_report_passes_strict_lint(render, name, verdi
     assert checked.digest in (SAMPLES / f"{name}.html").read_text("utf-8")
     for suffix, syntax in (("md", "markdown"), ("html", "html")):
         assert cf.lint(render(bundle, suffix), format=syntax, evidence=[bundle], strict=True) == []
+
+
+def test_the_sample_study_verifies_and_fits_in_16_pages():
+    checked = cf.verify(SAMPLES / "study")
+    assert checked.problems == []
+    assert checked.digest in (SAMPLES / "study.html").read_text("utf-8")
+    assert len(pypdfium2.PdfDocument(SAMPLES / "study.pdf")) <= 16
 
 
 def test_the_true_zero_is_one():
