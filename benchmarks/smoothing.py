@@ -1,11 +1,12 @@
 """An audit of randomised smoothing with abstention (Cohen, Rosenfeld and Kolter 2019), in CPU seconds on one thread.
 
-python benchmarks/smoothing.py [--rows 10] [--effort quick] [--draws 100]
+python benchmarks/smoothing.py [--rows 10] [--effort quick] [--draws 100] [--black-box]
 """
 
 import argparse
 import time
 
+import numpy as np
 import torch
 from scipy.stats import binom
 from torch import nn
@@ -34,13 +35,19 @@ def main():
     parser.add_argument("--rows", type=int, default=10)
     parser.add_argument("--effort", default="quick")
     parser.add_argument("--draws", type=int, default=100)
+    parser.add_argument("--black-box", action="store_true", help="serve it as a function of NumPy arrays")
     options = parser.parse_args()
     torch.set_num_threads(1)
     model, (x, y) = Smoothed(digits.train(0.1), options.draws).eval(), digits.held_out_rows(options.rows)
+
+    @torch.no_grad()
+    def service(batch: np.ndarray):
+        return model(torch.tensor(batch)).numpy()
+
+    served, x = (service, x.numpy()) if options.black_box else (model, x)
     started = time.process_time()
-    run = cf.audit(model, x, y, threat=cf.Threat("l2", 0.8, (0, 1)), randomized=True, effort=options.effort)
+    run = cf.audit(served, x, y, threat=cf.Threat("l2", 0.8, (0, 1)), randomized=True, effort=options.effort)
     print(run, f"{time.process_time() - started:.1f} s", sep="\n")
-    return run
 
 
 if __name__ == "__main__":

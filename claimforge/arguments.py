@@ -168,7 +168,7 @@ def _subject(
     device = None if options.device == "all" else options.device
     normaliser = None if options.normalize is None else Normaliser(options.normalize, sample.form.shape)
     pipeline = adapt(model, sample.form)
-    work = Workload(len(sample.x), options.randomized, evaluated, pipeline.traceable)
+    work = Workload(len(sample.x), options.randomized or pipeline.randomized, evaluated, pipeline.traceable)
     query_budget.require(options.max_queries or pipeline.max_queries, work, pipeline.calls)
 
     space = fitted_space(threat, sample, torch.device("cpu"))

@@ -10,6 +10,7 @@ import torch
 
 from claimforge.adapters.behaviour import anchors_of
 from claimforge.adapters.sample import Sample
+from claimforge.claims import wording
 from claimforge.claims.conclude import recount
 from claimforge.evidence import codecs
 from claimforge.evidence.bundle import Tensors
@@ -140,13 +141,14 @@ def _check(name: str, ladder: Ladder, findings: list[Finding]) -> Rung:
     # That the attack misses planted points fails the controls even when it is only a consequence of the error.
     failing = errors + [finding for finding in findings if errors and finding.code == "attack-never-fires"]
     statuses: list[Status] = [done.result.status for done in parts] or ["not run"]
-    if any(finding.rung == name for finding in failing):
+    said = [done.result.summary for done in parts]
+    if codes := [finding.code for finding in failing if finding.rung == name]:
         statuses.append("failed")
+        said.append(f"It fails on {wording.listed(codes)}.")
     return Rung(
         name=name,
         status=min(statuses, key=WORST_FIRST.index),
-        summary=" ".join(dict.fromkeys(filter(None, (done.result.summary for done in parts))))
-        or "It did not apply.",
+        summary=" ".join(dict.fromkeys(filter(None, said))) or "It did not apply.",
         measurements=plain({key: value for done in parts for key, value in done.result.shown.items()}),
         seconds=round(sum(done.seconds for done in parts), 3),
         forward_passes=sum(done.forward_passes for done in parts),

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from claimforge.adapters.bridge import Pullback, through
@@ -20,6 +21,7 @@ from claimforge.adapters.sample import Form
 
 # More than any batch. ART's Keras estimator compiles anew for each value that it is given.
 WHOLE_BATCH = 1 << 14
+NOISY_COPIES = 8  # for one gradient of a smoothed classifier
 
 
 class ArtPipeline(Pipeline):
@@ -30,7 +32,7 @@ class ArtPipeline(Pipeline):
 
     def __init__(self, model: Any, form: Form) -> None:
         super().__init__(model, Form(form.shape, None))
-        inner = getattr(model, "model", None)
+        inner, self.randomized = getattr(model, "model", None), is_art(model, "RandomizedSmoothingMixin")
         self._inner: Pipeline | None = None
         if isinstance(inner, nn.Module):
             self._inner = TorchPipeline(inner, form)
@@ -58,6 +60,13 @@ class ArtPipeline(Pipeline):
         return self.network.in_batches(partial(self.model.predict, batch_size=WHOLE_BATCH), values)
 
     def trace(self, batch: Tensor) -> Any:
+        if not self.randomized:
+            return self._trace_once(batch)
+        noisy = batch.repeat_interleave(NOISY_COPIES, 0)
+        logits = self._trace_once(noisy + self.model.scale * torch.randn_like(noisy))
+        return logits.softmax(1).unflatten(0, (-1, NOISY_COPIES)).mean(1)
+
+    def _trace_once(self, batch: Tensor) -> Any:
         if isinstance(self.network, ArtNetwork):
             return self._network_trace(batch)
         batch = batch if self.network else batch.to(self.dtype or batch.dtype).to(self.device)

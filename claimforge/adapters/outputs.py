@@ -60,6 +60,8 @@ class Reader:
             # One-hot for a whole number, and (1 - p, p) for a probability that was 0 or 1 on the clean rows.
             near = 1 - (picked - torch.arange(self.classes, device=picked.device)).abs()
             return near.clamp_min(0).masked_fill(picked == ABSTAIN, -torch.inf).float()
+        if self.form == "probabilities":  # ART's randomised smoothing abstains with a row of zeros
+            return picked.masked_fill(~picked.any(1, keepdim=True), -torch.inf)
         return picked
 
     def check(self, picked: Tensor) -> None:
@@ -167,7 +169,8 @@ def _reader(key: str | int | None, values: np.ndarray, labels: np.ndarray, names
         names = [-1, 1]
     if values.shape[1] > 1:
         finite = values[np.isfinite(values).all(1)].astype(np.float64)
-        sums_to_one = ((finite >= 0) & (finite <= 1)).all() and (np.abs(finite.sum(1) - 1) < 0.02).all()
+        sums = finite.sum(1)[finite.any(1) | ~finite.any()]  # beside probabilities, a row of zeros abstains
+        sums_to_one = ((finite >= 0) & (finite <= 1)).all() and (np.abs(sums - 1) < 0.02).all()
         return Reader(key, "probabilities" if sums_to_one else "logits", values.shape[1], names)
 
     given = [value for value in values.ravel().tolist() if not pd.isna(value)]

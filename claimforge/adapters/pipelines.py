@@ -27,6 +27,8 @@ class Pipeline:
     """The torch module that answers, where there is one."""
     class_names: list[Any] | None = None
     rejects_with_last_column = False
+    randomized = False
+    """It is known to be random, even if its answers on clean rows never vary."""
     max_queries: int | None = None
     """The cap when the user gives none."""
     calls = 1

@@ -39,7 +39,7 @@ def serve(
         if not randomized:
             pipeline.to_eval_mode()
         served = ServedModel(pipeline, sample, normaliser, max_queries, clip)
-        served.traits = Traits(randomized)
+        served.traits = Traits(randomized or pipeline.randomized)
         as_given.restore_buffers()
         return served
 

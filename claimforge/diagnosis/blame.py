@@ -37,13 +37,17 @@ def blame(symptoms: Mapping[Diagnosis, Symptom], harms: Sequence[Harm]) -> list[
     order = sorted(
         final, key=lambda entry: -(SUSPECT if final[entry].certainty == FAULT else final[entry].certainty)
     )
-    errors = [entry.code for entry in order if final[entry].certainty >= ERROR]
+    errors = [entry for entry in order if final[entry].certainty >= ERROR]
     causes = {
-        entry: next((code for code in errors if code in entry.follows), errors[0])
+        entry: next((error for error in errors if _follows(entry, error)), errors[0]).code
         for entry in consequences
         if errors
     }
     return [_finding(entry, final[entry], causes.get(entry)) for entry in order]
+
+
+def _follows(effect: Diagnosis, cause: Diagnosis) -> bool:
+    return cause.code in effect.follows or effect.code in cause.causes
 
 
 def _answering(candidates: dict[Diagnosis, Symptom], harm: Harm) -> dict[Diagnosis, Symptom]:
@@ -65,12 +69,12 @@ def _consequences(symptoms: dict[Diagnosis, Symptom]) -> set[Diagnosis]:
     for entry, symptom in symptoms.items():
         if entry.voids and symptom.certainty == FATAL:
             return symptoms.keys() - {entry}
-    errors = {entry.code for entry, symptom in symptoms.items() if symptom.certainty >= ERROR}
+    errors = {entry for entry, symptom in symptoms.items() if symptom.certainty >= ERROR}
     return {
         entry
         for entry, symptom in symptoms.items()
-        if (entry.vague and errors and entry.code not in errors)
-        or (errors.intersection(entry.follows) and symptom.certainty != FATAL)
+        if (entry.vague and errors and entry not in errors)
+        or (any(_follows(entry, error) for error in errors) and symptom.certainty != FATAL)
     }
 
 

@@ -51,6 +51,8 @@ class Diagnosis:
     """"weak": rows that can be broken were missed. "miscount": the reported number is off."""
     follows: tuple[str, ...] = ()
     """When one of these is an error, this is its consequence, and only a note."""
+    causes: tuple[str, ...] = ()
+    """The reverse, so that a new cause needs no edit to the findings that follow from it."""
     vague: bool = False
     """It names no cause, so it is only a note beside any error."""
     voids: bool = False

@@ -142,7 +142,7 @@ def noise_as_the_attack(b: Base) -> Setup:
     return b.setup(attack=lambda x, y, eps: (x + eps * torch.randn_like(x).sign()).clamp(0, 1))
 
 
-@broken("weak-attack")
+@broken("steps-off-gradient", or_kinds=("effort",))
 def weak_objective(b: Base) -> Setup:
     return b.setup(attack=loop(b.model, loss=lambda z, y: z.amin(1).sum()))
 

@@ -10,11 +10,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from claimforge.gallery.adaptive import length
 from claimforge.gallery.base import Base
 from claimforge.gallery.case import Setup, broken
 from claimforge.gallery.digits import Rounding
 from claimforge.gallery.layers import Apply, jpeg
-from claimforge.gallery.scripts import art, art_pgd, estimator, loop, open_loop, output, smallest
+from claimforge.gallery.scripts import (
+    Loop,
+    art,
+    art_pgd,
+    estimator,
+    loop,
+    margin_loss,
+    open_loop,
+    output,
+    smallest,
+)
 
 
 @broken("labels-mismatch")
@@ -321,3 +332,32 @@ def model_ignores_its_input(b: Base) -> Setup:
 def shuffled_labels_of_unequal_classes(b: Base) -> Setup:
     model = b.then(lambda z: torch.stack([z[:, 1:].amax(1), z[:, 0]], 1))
     return b.setup(model=model, y=(b.y == 0).long().roll(1))
+
+
+@broken("attack-gradient-lost")
+def margin_loss_hides_the_label_by_multiplying(b: Base) -> Setup:
+    def loss(scores: Tensor, y: Tensor) -> Tensor:
+        label = nn.functional.one_hot(y, scores.shape[1])
+        return ((scores * (1 - label)).amax(1) - (scores * label).sum(1)).clamp_max(0).sum()
+
+    b = b.served(b.then(lambda z: z.log_softmax(1)))
+    return b.setup(attack=loop(b.model, loss=loss))
+
+
+@broken("steps-off-gradient")
+def l1_step_is_spread_over_every_value(b: Base) -> Setup:
+    def pgd(x: Tensor, y: Tensor, eps: float) -> Tensor:
+        (gradient,) = torch.autograd.grad(margin_loss(b.model(x.requires_grad_()), y), x)
+        inward = gradient.sign() * torch.where(gradient > 0, x < 1, x > 0)
+        return (x + eps * inward / length(inward, 1)).clamp(0, 1)
+
+    return b.in_norm("l1").setup(attack=pgd)
+
+
+@broken("wrong-norm")
+def l2_attack_with_an_eps_of_its_own(b: Base) -> Setup:
+    def pgd(x: Tensor, y: Tensor) -> Tensor:
+        delta = Loop(norm="l2").run(b.model, x, y, 3 * b.eps) - x
+        return (x + 2.5 * b.eps * delta / length(delta, 2)).clamp(0, 1)
+
+    return b.setup(attack=pgd)

@@ -3,8 +3,9 @@
 The forward values stay those of the served model; only the backward pass is replaced.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,11 @@ from claimforge.search.straight_through import THRESHOLDS, StraightThrough, Thre
 
 QUANTISED = "quantised operations"
 SQUASHED = "squashed output"
+VOTE = "a vote over noisy copies"
 # Below this, a probability is about to round to zero and no longer gives its logit.
 UNDERFLOW = 1e-20
+Logits = Callable[[list[Tensor], int], Tensor | None]
+"""Takes them from what went into each softmax and the like, for so many rows."""
 
 
 def repaired_gradients(
@@ -84,7 +88,7 @@ class Repaired:
         self.served, self.thresholds, self.bypass = served, thresholds, bypass
         self._twin: FloatTwin | None = FloatTwin()
         self.obstacles: set[str] = set()
-        self._logits_at: int | None = None
+        self._logits: Logits | None = None
 
     def calibrate(self, points: Tensor) -> None:
         """Finds the earliest squashed tensor that already decides as the model does."""
@@ -95,20 +99,28 @@ class Repaired:
             self.obstacles.add(QUANTISED)
         else:
             self._twin = None
-        for index, squashed in enumerate(mode.squashed):
-            logits = _columns(squashed) if squashed.ndim and len(squashed) == len(points) else squashed
-            if logits.shape == scores.shape and (logits.argmax(1) == scores.argmax(1)).float().mean() > 0.95:
-                self._logits_at = index
-                self.obstacles.add(SQUASHED)
+        ways = [(partial(_squashed, index), SQUASHED, 0.95) for index in range(len(mode.squashed))]
+        if self.served.traits.randomized:
+            widths = dict.fromkeys(part.shape[-1] for part in mode.squashed if part.ndim > 1)
+            ways += [(partial(_votes, width, axis), VOTE, 0.8) for width in widths for axis in (1, 0)]
+        answered, classes = scores.isfinite().any(1), scores.shape[1]
+        for way, obstacle, least_agreement in ways:
+            if (logits := way(mode.squashed, len(points))) is None:
+                continue
+            # A model that returns labels may have classes that it has yet to give.
+            fits = logits.shape[1] == classes or (obstacle == VOTE and logits.shape[1] > classes)
+            if fits and (logits.argmax(1) == scores.argmax(1))[answered].float().mean() > least_agreement:
+                self._logits = way
+                self.obstacles.add(obstacle)
                 return
 
     def __call__(self, points: Tensor) -> Tensor:
         with torch.enable_grad():
             scores, mode = self._trace(points)
-        if self._logits_at is None:
-            scores = self.served.reader.logits(scores)
-        else:
-            scores = _columns(mode.squashed[self._logits_at]).to(points.device, scores.dtype)
+        logits = self._logits(mode.squashed, len(points)) if self._logits else None
+        scores = (
+            self.served.reader.logits(scores) if logits is None else logits.to(points.device, scores.dtype)
+        )
         return scores if torch.is_grad_enabled() else scores.detach()
 
     def _trace(self, points: Tensor) -> tuple[Tensor, StraightThrough]:
@@ -118,6 +130,20 @@ class Repaired:
         with _bypassed(module if self.bypass else None, batch), mode, self._twin or nullcontext():
             output = self.served.call(batch, traced=True)
         return self.served.read(output).to(points.device), mode
+
+
+def _squashed(index: int, squashed: list[Tensor], rows: int) -> Tensor | None:
+    return _columns(squashed[index]) if squashed[index].ndim and len(squashed[index]) == rows else None
+
+
+def _votes(classes: int, axis: int, squashed: list[Tensor], rows: int) -> Tensor | None:
+    """For randomised smoothing: the mean softmax over a row's noisy copies, which lie along `axis`."""
+    draws = {id(part): part.reshape(-1, classes) for part in squashed if part.shape[-1:] == (classes,)}
+    total = sum(map(len, draws.values()))
+    if total <= rows or total % rows:
+        return None
+    copies = torch.cat(list(draws.values())).reshape(*((rows, -1) if axis else (-1, rows)), classes)
+    return copies.log_softmax(2).logsumexp(axis)
 
 
 def _columns(logits: Tensor) -> Tensor:

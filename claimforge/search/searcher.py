@@ -28,7 +28,7 @@ from claimforge.search.gradient_sources import (
     SurrogateGradient,
 )
 from claimforge.search.random_search import noise_search, square_search
-from claimforge.search.repairs import repaired_gradients
+from claimforge.search.repairs import VOTE, repaired_gradients
 from claimforge.search.shrinking import shrinking_search
 from claimforge.search.sparse import STAGES, LocalSearch, guided_stages, unguided_stages
 from claimforge.search.surrogate import fit_surrogate
@@ -230,8 +230,8 @@ class Searcher:
         before, after = served.scores(torch.cat([x, nudged])).chunk(2)
         return bool((before == after).all(1).float().mean() >= 0.5)
 
-    def _steady(self, gradient: GradientSource) -> GradientSource:
-        return EotGradient(gradient, DRAWS_PER_STEP) if self.judge.served.traits.randomized else gradient
+    def _steady(self, gradient: GradientSource, draws: int = DRAWS_PER_STEP) -> GradientSource:
+        return EotGradient(gradient, draws) if self.judge.served.traits.randomized else gradient
 
     def _find_gradients(self, points: Tensor, objective: Objective, repairs: bool) -> None:
         served, found = self.judge.served, dict[str, GradientSource]()
@@ -248,13 +248,16 @@ class Searcher:
         if repairs:
             repaired, self.obstacles = repaired_gradients(served, points, objective)
             found |= repaired
-        self.gradients = {name: self._steady(gradient) for name, gradient in found.items()}
+        draws = 1 if VOTE in self.obstacles else DRAWS_PER_STEP  # a vote is itself a mean over draws
+        self.gradients = {name: self._steady(gradient, draws) for name, gradient in found.items()}
         if exact:
             self.gradients["cross-entropy"] = Batched(CrossEntropy(served), served)
         base = found.get("straight-through") or found.get("exact") or found.get("smooth-steps")
         if base and not self.judge.space.norm.sparse:
             self.gradients["smoothed"] = (
-                self._steady(base) if served.traits.randomized else SmoothedGradient(base, self.judge.space)
+                self._steady(base, draws)
+                if served.traits.randomized
+                else SmoothedGradient(base, self.judge.space)
             )
 
     def run(

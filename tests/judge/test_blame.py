@@ -57,6 +57,13 @@ def test_consequences_and_vague_symptoms_are_notes_beside_their_cause():
     assert severities(symptoms, MATERIAL) == [("root", "error"), ("effect", "note"), ("vague", "note")]
 
 
+def test_a_cause_can_name_its_own_consequences():
+    assert severities({ROOT: ERROR, cause("new", 9, causes=("root",)): ERROR}) == [
+        ("new", "error"),
+        ("root", "note"),
+    ]
+
+
 def test_wrong_data_voids_everything_else():
     assert severities({ROOT: ERROR, cause("data", 5, voids=True): FATAL}) == [
         ("data", "error"),

@@ -214,3 +214,38 @@ def test_every_move_of_a_sparse_norm_stays_within_it(name, shape, eps, seed):
 def test_a_sparse_threat_that_means_nothing_is_refused(threat, message):
     with pytest.raises(cf.InputError, match=message):
         cf.audit(*linear_problem(5), threat=cf.Threat(*threat))
+
+
+class Smoothed(nn.Module):
+    """Randomised smoothing of a linear model of two classes, which has the model's own boundary."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, x):
+        votes = self.model((x + 0.05 * torch.randn(40, *x.shape)).flatten(0, 1)).argmax(1)
+        share = votes.reshape(40, -1).float().mean(0)
+        return (share > 0.5).long().masked_fill((share - 0.5).abs() < 0.25, -1)
+
+
+def art_smoothing(model):
+    from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
+
+    return PyTorchRandomizedSmoothing(
+        model, nn.CrossEntropyLoss(), (20,), 2, sample_size=40, scale=0.05, device_type="cpu"
+    )
+
+
+@pytest.mark.parametrize("smoothed", [Smoothed, art_smoothing])
+def test_smoothing_is_searched_by_its_gradient_and_an_abstention_breaks_no_row(smoothed):
+    model, x, y = linear_problem(16, classes=2)
+    threat = cf.Threat("l2", 0.3, (0, 1))
+    run = cf.audit(smoothed(model), x, y, threat=threat, effort="quick", randomized=smoothed is Smoothed)
+    answered = run.table()["prediction"].to_numpy() >= 0
+    assert run.evidence.model.randomized
+    assert run.table()["gradient_steps"][answered].all()
+    # Leaving the band in which it abstains takes about 0.03 beyond the boundary.
+    assert survivors(run)[answered & (worst_margin(model, x, y, "l2", 0.31) > 0)].all()
+    assert not survivors(run)[worst_margin(model, x, y, "l2", 0.24) < 0].any()
+    assert 0 < run.result.survivors < answered.sum()

@@ -146,10 +146,11 @@ def wrong_norm(threat: ThreatRecord, contract: Contract, perturbations: Perturba
 
     Remedy: Run the attack in the norm that the claim names.
     """
-    if perturbations.other_norm:
+    if other := perturbations.other_norm:
+        size = "at eps" if other.size is None else f"all at {other.size:.3g}"
         yield Symptom(
             _certainty(perturbations),
-            f"{distance_text(contract, perturbations)}, but at eps in the {perturbations.other_norm} norm.",
+            f"{distance_text(contract, perturbations)}, but {size} in the {other.label} norm.",
             f"Run the attack in the {NORMS[threat.norm]} norm, with eps={number(threat.eps)}.",
         )
 

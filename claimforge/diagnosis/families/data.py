@@ -70,7 +70,11 @@ def model_input_mismatch(clean_accuracy: CleanAccuracy) -> Symptoms:
     )
     to_beat = max(labels.accuracy if labels else 0, _luck(clean_accuracy) + CLEARLY_ABOVE_CHANCE)
     if inputs and inputs.accuracy > to_beat:
-        message = f"Clean accuracy is {percent(accuracy)}; on inputs {inputs.change} it is {percent(inputs.accuracy)}."
+        some = f", over {inputs.rows} of the rows" if inputs.rows < clean_accuracy.rows else ""
+        message = (
+            f"Clean accuracy is {percent(accuracy)}; "
+            f"on inputs {inputs.change} it is {percent(inputs.accuracy)}{some}."
+        )
         remedy = (
             f"Serve the model inputs {inputs.change}: put that step inside it, or pass normalize=(mean, std)."
         )

@@ -13,6 +13,7 @@ from claimforge.measures import Count
 if TYPE_CHECKING:
     from claimforge.ladder.rungs.attack_calls import AttackCalls
     from claimforge.ladder.rungs.attack_run import AttackRun
+    from claimforge.ladder.rungs.attack_setup import AttackSetup
     from claimforge.ladder.rungs.contract import Contract
     from claimforge.ladder.rungs.gradients import Gradients
     from claimforge.ladder.rungs.missed_rows import MissedRows
@@ -31,6 +32,8 @@ STOPPED, FEWEST_STOPPED = 0.3, 3
 CLEARLY_BETTER = 0.15
 MOSTLY_DEAD = 0.5
 MORE_WINS = 3
+# A gradient attack is off the gradient below this alignment, if one step breaks this share of what it missed.
+WELL_ALIGNED, EASY = 0.65, 0.5
 
 
 def _gradient_is_fine(missed_rows: MissedRows | None) -> bool:
@@ -280,6 +283,44 @@ def attack_gradient_lost(
             SUSPECT,
             f"The gradient that the attack computed was zero or NaN for {percent(dead.share)} of the rows in its "
             "first steps, on rows that it missed.",
+        )
+    elif attack_calls and (flat := attack_calls.flat_loss) and flat.share >= MOSTLY_DEAD:
+        message = f"The attack's loss has no slope in the model's scores on {flat} rows that it missed."
+        if attack_calls.scores_below_zero:
+            message += (
+                " No score is above zero, as with log-probabilities. That defeats a margin loss that hides the "
+                "label's score by multiplying it by 0."
+            )
+        yield Symptom(SUSPECT, message)
+
+
+@diagnosis("gradient", "gradient-diagnostics", rank=422, explains=("weak",), vague=True, white_box=True)
+def steps_off_gradient(
+    missed_rows: MissedRows, attack_calls: AttackCalls | None = None, attack_setup: AttackSetup | None = None
+) -> Symptoms:
+    """The attack spends its budget, but not along the model's gradient.
+
+    The usual causes are a loss that is not about the decision, a wrapper's hand-written gradient that is wrong, and
+    a step that does not suit the norm: under L1 the best step changes only a few values.
+
+    Remedy: Use a margin loss, compare its gradient with finite differences, and step as far along it as the norm
+    allows: by its sign in L∞, and on its largest entries in L1.
+    """
+    follows_a_gradient = (attack_setup and attack_setup.fixed_step) or (
+        attack_calls and attack_calls.flat_loss
+    )
+    output, by_one_step = missed_rows.output, missed_rows.one_step
+    if (
+        follows_a_gradient
+        and output
+        and output.distance_over_eps >= FULLY_ALIGNED
+        and abs(output.own_alignment) < WELL_ALIGNED
+        and by_one_step.at_least(FEWEST_STOPPED, EASY)
+    ):
+        yield Symptom(
+            SUSPECT,
+            f"On rows that it missed, the attack's move gains {percent(max(output.own_alignment, 0))} of what one "
+            f"step of that size along the model's own gradient does, to first order. That step breaks {by_one_step}.",
         )
 
 

@@ -101,8 +101,9 @@ def random_model(preflight: Preflight) -> Symptoms:
     """
     if changed := preflight.changed_on_repeat:
         message = (
-            f"Two calls on the same {changed.rows} rows gave different scores, and another class for {changed.hits} "
-            f"of them{'' if preflight.declared_random else ', although randomized=True was not passed'}."
+            "Repeated calls on the same points gave different scores"
+            f"{'' if preflight.declared_random else ', although randomized=True was not passed'}. "
+            f"A second call gave another class to {changed} clean rows."
         )
         yield Symptom(SUSPECT, message, None, {"declared": preflight.declared_random})
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 FEWEST_MISSED = 2
 MORE_HITS = 3
 BROKEN_ALONE = 0.75
+ACROSS_THE_BALL = 1.5
+SMALLER_STEP = "Prefer a step of a quarter of eps or less."
 
 
 def _gap_text(gap: Gap, audited: Audited) -> str:
@@ -197,7 +199,9 @@ def control_failed(threat: ThreatRecord, controls: Controls) -> Symptoms:
 
 
 @diagnosis("effort", "preflight", rank=470)
-def attack_settings(attack_setup: AttackSetup) -> Symptoms:
+def attack_settings(
+    attack_setup: AttackSetup | None = None, attack_calls: AttackCalls | None = None
+) -> Symptoms:
     """An attack setting is unusual.
 
     A step as large as eps, or no random start, is legal and often harmless. The other checks measure whether it did
@@ -205,13 +209,18 @@ def attack_settings(attack_setup: AttackSetup) -> Symptoms:
 
     Remedy: Prefer a step of a quarter of eps or less, with random restarts.
     """
-    step, remarks = attack_setup.step or 0, []
-    if step >= (attack_setup.eps or 0) and attack_setup.iterations > 1:
-        remarks.append(f"The step of {number(step)} is at least eps.")
-    if not attack_setup.random_start:
-        remarks.append("The attack has no random start.")
-    if attack_setup.fixed_step and remarks:
-        yield Symptom(NOTE, " ".join(remarks))
+    remarks = {}
+    if attack_calls and (last := attack_calls.last_step) and last >= ACROSS_THE_BALL:
+        remarks[f"Its last step moves {last:.2g} times eps, from one side of the ball to the other."] = (
+            SMALLER_STEP
+        )
+    if attack_setup and attack_setup.fixed_step:
+        if (step := attack_setup.step or 0) >= (attack_setup.eps or 0) and attack_setup.iterations > 1:
+            remarks[f"The step of {number(step)} is at least eps."] = SMALLER_STEP
+        if not attack_setup.random_start:
+            remarks["The attack has no random start."] = "Add random restarts."
+    if remarks:
+        yield Symptom(NOTE, " ".join(remarks), " ".join(remarks.values()))
 
 
 @diagnosis("effort", "effort", rank=425, vague=True)

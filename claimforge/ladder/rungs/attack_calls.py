@@ -58,6 +58,11 @@ class AttackCalls(NamedTuple):
     aimed: Count | None = None
     """Rows on which its loss trades the label against one class throughout, and not against the nearest."""
     moving_outward_at: float | None = None
+    flat_loss: Count | None = None
+    """Rows on which its loss has no slope in the model's scores, at its first and its last step."""
+    scores_below_zero: bool = False
+    last_step: float | None = None
+    """How far it moved between its last two gradients, as a share of eps."""
 
 
 @rung("attack-calls", "Recording the attack's calls", check="gradient-diagnostics")
@@ -89,6 +94,11 @@ def run(
     if missed and not audit.served.traits.randomized:
         lost = successes.verified() & ~audit.judge.rule(cases, returned).reached
         measured = measured._replace(lost=Count.of(lost), aimed=_aimed(cases, log))
+        if log.pushes:
+            slopes = torch.cat([gradient for _, gradient in log.pushes], 1)
+            measured = measured._replace(
+                flat_loss=Count.of(~slopes.any(1)), scores_below_zero=bool((log.pushes[0][0] <= 0).all())
+            )
     if log.calls and evaluation.form == "function":
         traits = audit.served.traits
         varies = (
@@ -164,6 +174,8 @@ def _compare(
     elif repeatable and len(seen) == len(log.calls) >= KEPT_AT_EACH_END:
         found = _compare_return(audit, cases, seen, returned, found)
     visited = [raw for call, raw in seen if call.with_gradient]
+    if log.count > 2 * KEPT_AT_EACH_END and len(visited) > KEPT_AT_EACH_END + 1:
+        found = found._replace(last_step=float(space.distance(*visited[-2:]).median()) / space.eps)
     if len(visited) >= 2:
         before, end = (float(space.distance(cases.x, points).max()) for points in (visited[-1], returned))
         if end - before >= STILL_MOVING * end / log.count > 0:

@@ -49,8 +49,8 @@ def run(audit: AuditContext) -> RungResult:
     found = ledger.distance[cases.rows][ledger.distance[cases.rows].isfinite()]
     median = float(found.median()) if len(found) else None
     summary = (
-        f"Of {len(cases)} correct rows in a random {len(rows)}, {len(found)} have a counterexample at some "
-        f"budget; the median distance of those is {number(median)}."
+        f"Of {len(cases)} correct rows in a random {len(rows)}, a counterexample was found at some "
+        f"budget for {len(found)}; the median distance of those is {number(median)}."
     )
     shown = {"rows": len(rows), "rows_with_counterexample": len(found), "median_distance": median}
     return RungResult("passed", summary, BudgetCurve(rows), shown)

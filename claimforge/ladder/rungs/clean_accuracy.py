@@ -26,6 +26,7 @@ FEWEST_IN_MINORITY = 5
 class Alternative(NamedTuple):
     change: str
     accuracy: float
+    rows: int
 
 
 class CleanAccuracy(NamedTuple):
@@ -110,14 +111,14 @@ def _better_labels(labels: Tensor, prediction: Tensor, classes: int) -> Alternat
         shifted = prediction == (labels + shift) % classes
         if _clearly_better(shifted, right):
             change = "swapped" if classes == 2 else f"shifted by {shift:+d}"
-            return Alternative(f"the labels {change}", Count.of(shifted).share)
+            return Alternative(f"the labels {change}", Count.of(shifted).share, len(right))
     # Each half is relabelled by the matching learnt on the other, or any small sample would fit.
     odd, matched = torch.arange(len(labels)) % 2 == 1, torch.empty_like(right)
     answers, truth = prediction.clamp_min(0), labels.clamp(0, classes - 1)
     for half in (odd, ~odd):
         matched[half] = _matching(answers[~half], truth[~half], classes)[answers[half]] == truth[half]
     if _clearly_better(matched, right):
-        return Alternative("the classes in another order", Count.of(matched).share)
+        return Alternative("the classes in another order", Count.of(matched).share, len(right))
     return None
 
 
@@ -148,7 +149,7 @@ def _better_inputs(audit: AuditContext) -> tuple[Alternative | None, bool]:
             with attempt(f"inputs {change}", (ModelError, InputError)):
                 now = (cases.answers(model.scores(points)) == cases.labels).cpu()
                 if _clearly_better(now, right):
-                    found.append(Alternative(change, Count.of(now).share))
+                    found.append(Alternative(change, Count.of(now).share, len(now)))
     return max(found, key=lambda alternative: alternative.accuracy, default=None), copy is not None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -104,6 +105,7 @@ def run(audit: AuditContext) -> RungResult:
         said.append(f"The search used the {best} backward pass{twin}.")
         _probe(audit, best, cases, probes, shown)
     shown["sweep"] = _sweep(audit, cases.first(12))
+    finite = np.nan_to_num(served.first_scores, posinf=0, neginf=0)
     measured = Gradients(
         dead={cause: Count.of(mask) for cause, mask in dead.items()},
         obstacles=tuple(sorted(searcher.obstacles - {"squashed output"})),
@@ -112,7 +114,7 @@ def run(audit: AuditContext) -> RungResult:
         preferred=best,
         gain_over_exact=left.get("exact", left[best]) - left[best],
         alternatives=tuple(name for name in ranked if name != best and name in available),
-        logit_range=float(abs(served.first_scores - served.first_scores.mean(1, keepdims=True)).max()),
+        logit_range=float(abs(finite - finite.mean(1, keepdims=True)).max()),
         probes=tuple(probes),
     )
     return RungResult("passed", " ".join(said), measured, shown)

@@ -16,7 +16,7 @@ from claimforge.ladder.rungs.gap import Gap
 from claimforge.ladder.rungs.gradients import dead_rows
 from claimforge.ladder.rungs.perturbations import Perturbations, goes_further, spread
 from claimforge.measures import Count
-from claimforge.search.gradient_sources import Objective
+from claimforge.search.gradient_sources import GradientSource, Objective
 from claimforge.search.searcher import Job
 from claimforge.threat.goal import REJECTED
 
@@ -90,6 +90,8 @@ class MissedRows(NamedTuple):
     """The share of our first-order gain that the attack's move makes: 1 if it follows our gradient, 0 for noise."""
     textbook: Textbook | None
     output: Output | None
+    one_step: Count
+    """Those that one step along the model's own gradient breaks; of no rows, if it has none."""
 
 
 def cases_to_examine(audit: AuditContext, gap: Gap) -> Cases:
@@ -122,13 +124,30 @@ def run(
         textbook = _textbook(audit, contract, cases, alignment)
     if contract:
         output = _output(audit, contract, cases, alignment, bool(perturbations and perturbations.too_near))
-    measured = MissedRows(len(cases), float(alignment.median()), textbook, output)
+    measured = MissedRows(len(cases), float(alignment.median()), textbook, output, _one_step(audit, cases))
     return RungResult("passed", "", measured, {"audited_gain_over_ours": measured.alignment})
 
 
+def _own_gradient(audit: AuditContext) -> str:
+    """A model with no backward pass, such as a linear one from scikit-learn, has a slope all the same."""
+    return "estimated" if audit.searcher.preferred == "estimated" else "exact"
+
+
+def _affordable(audit: AuditContext, name: str) -> GradientSource | None:
+    gradient = audit.searcher.gradients.get(name)
+    capped = audit.served.max_queries or audit.searcher.is_costly(name)
+    return None if gradient and gradient.cost[0] == 0 and (capped or name != "estimated") else gradient
+
+
+def _one_step(audit: AuditContext, cases: Cases) -> Count:
+    if not _affordable(audit, name := _own_gradient(audit)):
+        return Count(0, 0)
+    return Count.of(audit.searcher.run(Job("uniform", name, 1), cases).found)
+
+
 def _gradient_alignment(audit: AuditContext, contract: Contract | None, cases: Cases, name: str) -> Tensor:
-    gradient, space = audit.searcher.gradients.get(name), audit.space
-    if contract is None or gradient is None or gradient.cost[0] == 0:
+    gradient, space = _affordable(audit, name), audit.space
+    if contract is None or gradient is None:
         return torch.zeros(len(cases))
     delta = space.offset(cases.x, contract.points[cases.rows].to(space.device)).nan_to_num(0, 0, 0)
     slope = space.slope(gradient(cases.x, Objective.of(cases), space.budget(cases.x))[1]).nan_to_num(0, 0, 0)
@@ -175,7 +194,7 @@ def _output(
         near &= False
     favoured, left = _target_scores(audit, contract, cases[distance > 0])
     return Output(
-        own_alignment=float(_gradient_alignment(audit, contract, cases, "exact").median()),
+        own_alignment=float(_gradient_alignment(audit, contract, cases, _own_gradient(audit)).median()),
         helped_by_class={int(label): Count.of(helped[labels == label]) for label in labels.unique()},
         helped=Count.of(helped),
         favoured_target=favoured,

@@ -18,12 +18,14 @@ from claimforge.threat.norms import NORMS
 from claimforge.threat.space import OVER_BUDGET, Space
 
 ROWS = 64
-FEWEST_FAILURES = 3
+FEWEST_FAILURES, FEWEST_ALIKE = 3, 8
 # Under this share of eps on a typical row, another norm is looked for even if some row reaches eps.
 TYPICAL_USE = 0.8
 # An attack goes further with more steps if twice as many take it this many times as far.
 GOES_FURTHER = 1.3
 SAME_FACTOR = 0.03
+# Whatever its size, an attack bounds another norm if its rows vary this little in that one, and this much in ours.
+ONE_SIZE, MANY_SIZES = 0.01, 0.08
 USUAL_BOXES = (Span(0, 1), Span(-1, 1), Span(0, 255))
 FEWEST_VALUES_OUTSIDE = 100
 NEARLY_ALL_PULLED = 0.98
@@ -37,6 +39,12 @@ class Pull(NamedTuple):
     share: float
 
 
+class OtherNorm(NamedTuple):
+    label: str
+    size: float | None = None
+    """None if it is eps."""
+
+
 class Perturbations(NamedTuple):
     ratio: float = 1.0
     """The distance over eps: the median if `too_far`, and the largest if `too_near`."""
@@ -48,7 +56,7 @@ class Perturbations(NamedTuple):
     rescaled: tuple[Span, Span] | None = None
     """The ranges of the clean and of the returned rows."""
     drifts: bool = False
-    other_norm: str | None = None
+    other_norm: OtherNorm | None = None
     std: float | None = None
     """Of a normalisation that would explain `ratio`."""
     saved_as_bytes: bool = False
@@ -171,7 +179,7 @@ def _rescaled(space: Space, x: Tensor, points: Tensor) -> bool:
     return slope > 1.3 and slope * float(x.std() / points.std()) > 0.8
 
 
-def _other_norm(space: Space, x: Tensor, points: Tensor) -> str | None:
+def _other_norm(space: Space, x: Tensor, points: Tensor) -> OtherNorm | None:
     """The norm that an attack bounds is the one in which its rows all have the same size."""
     delta = space.offset(x, points).double()
     sizes = {
@@ -182,8 +190,14 @@ def _other_norm(space: Space, x: Tensor, points: Tensor) -> str | None:
     typical = 0.97 if space.norm.sparse else 0.75  # a small whole eps is near some L2 size by chance
     for label, size in (sizes | {"root-mean-square": delta.square().mean(1).sqrt()}).items():
         at_eps = 0.85 <= float(size.max()) / space.eps <= 1.01 and size.median() > typical * space.eps
-        if at_eps and spread(size) < spread(space.norm.measure(delta)):
-            return label
+        # A root mean square varies exactly as much as the L2 norm does.
+        if at_eps and spread(size) < spread(space.norm.measure(delta)) + 1e-9:
+            return OtherNorm(label)
+    if len(x) >= FEWEST_ALIKE and not space.norm.sparse and spread(space.norm.measure(delta)) > MANY_SIZES:
+        whole_range = float(space.offset(space.low, space.high).max())
+        for label, size in sizes.items():
+            if spread(size) < ONE_SIZE and not math.isclose(size.median(), whole_range, rel_tol=SAME_FACTOR):
+                return OtherNorm(label, float(size.median()))
     return None
 
 

@@ -94,7 +94,8 @@ def run(
             fair.append(float(draws.mean()))
     miscounts = tuple(_miscounts(audit, evaluation, contract, attack_setup))
     summary = (
-        f"The reported accuracy is {percent(evaluation.reported)}; the recount gives {percent(fair[0])}."
+        f"The reported accuracy is {percent(evaluation.reported)}; "
+        f"counting only its valid successes gives {percent(fair[0])}."
     )
     shown = {"reported": evaluation.reported, "recount": fair[0]}
     return RungResult("passed", summary, measured._replace(fair=tuple(fair), miscounts=miscounts), shown)
