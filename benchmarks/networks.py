@@ -117,7 +117,7 @@ def _perturbed(model, x, wanted, eps, training):
     return (x + delta).clamp(0, 1)
 
 
-def _loss(model, x, y, eps, training):
+def adversarial_loss(model, x, y, eps, training):
     if training != "trades":
         return functional.cross_entropy(model(_perturbed(model, x, y, eps, training)), y)
     clean = model(x).log_softmax(1)
@@ -139,7 +139,7 @@ def trained(name, cache, epochs=2):
         for step, batch in enumerate(batches):
             eps = recipe.eps * min(1, 5 * (step + 1) / len(batches))
             optimiser.zero_grad()
-            _loss(model, x[batch], y[batch], eps, recipe.training).backward()
+            adversarial_loss(model, x[batch], y[batch], eps, recipe.training).backward()
             optimiser.step()
             schedule.step()
         torch.save(model.state_dict(), path)

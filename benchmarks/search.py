@@ -118,12 +118,12 @@ def standing(model, x, points, y):
         }
 
 
-def autoattack():
+def autoattack(batch_size=250):
     from pyautoattack import AutoAttack
 
     def run(model, x, y, setting):
         attack = AutoAttack(model, norm=setting.norm.capitalize(), eps=setting.eps, seed=0, device=x.device)
-        return standing(model, x, attack.run_standard_evaluation(x, y, batch_size=250)[0], y)
+        return standing(model, x, attack.run_standard_evaluation(x, y, batch_size=batch_size)[0], y)
 
     return run
 
@@ -174,14 +174,22 @@ def _measure(tool, setting, options):
         else 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     ) / 1e6
     if x.is_cuda and tool == "claimforge":
-        result["busy"] = _busy_seconds(lambda: run(model, x, y, setting)) / result["seconds"]
+        result["busy"] = busy_seconds(lambda: run(model, x, y, setting), "cuda") / result["seconds"]
     return result
 
 
-def _busy_seconds(work):
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+def busy_seconds(work, device):
+    """The time during which at least one kernel or copy runs on the device."""
+    with torch.profiler.profile(
+        activities=[getattr(torch.profiler.ProfilerActivity, device.upper())]
+    ) as profile:
         work()
-    return sum(event.self_device_time_total for event in profile.key_averages()) / 1e6
+    # The profiler's own tables take minutes to build from this many events.
+    events = [e for e in profile.profiler.kineto_results.events() if e.device_type().name == device.upper()]
+    busy = reached = 0
+    for start, end in sorted((event.start_ns(), event.start_ns() + event.duration_ns()) for event in events):
+        busy, reached = busy + max(end - max(start, reached), 0), max(reached, end)
+    return busy / 1e9
 
 
 def measure(tool, setting, options, remark=""):
