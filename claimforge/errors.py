@@ -13,9 +13,8 @@ class InputError(ValueError):
 
 def one_line(error: BaseException) -> str:
     """Someone else's exception, short enough to quote in a message, and without the folders in its paths."""
-    text = re.sub(
-        r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][\w.@~-]+)+[/\\]", "", " ".join(str(error).split())[:1000]
-    )
+    text = re.sub(r"\x1b\[[\d;]*m", "", " ".join(str(error).split())[:1000])  # Keras writes in bold
+    text = re.sub(r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][\w.@~-]+)+[/\\]", "", text)
     return f"{type(error).__name__}: {text[:300]}" if text else type(error).__name__
 
 

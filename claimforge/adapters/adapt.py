@@ -16,6 +16,12 @@ from claimforge.errors import InputError
 def adapt(model: Any, form: Form) -> Pipeline:
     if hasattr(model, "as_pipeline"):  # a model file or an endpoint, opened by claimforge
         return model.as_pipeline(form)
+    if (
+        getattr(model, "__name__", "") in ("predict", "predict_on_batch")
+        and is_keras(owner := getattr(model, "__self__", None))
+        and getattr(type(owner), model.__name__).__module__.startswith(("keras.", "tf_keras."))
+    ):
+        model = owner  # the same answers, with a gradient
     if is_keras(model):
         return KerasOnTorch(model, form) if isinstance(model, nn.Module) else KerasPipeline(model, form)
     if isinstance(model, nn.Module):

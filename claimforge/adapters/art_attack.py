@@ -90,6 +90,7 @@ class ArtAttack(Attack):
             _vary(part, variation, estimator)
         labels = context.targets if self.targeted and context.targets is not None else context.labels
         kwargs = {"y": self._shifted(labels[rows], variation).numpy()} | self._kwargs(rows)
+        kwargs |= {"y": None} if variation.unlabelled else {}
         if not self.trains_a_patch:
             return attack.generate(batch.numpy().copy(), **kwargs)
         scale = kwargs.pop("scale", self.effective("scale_max"))

@@ -45,6 +45,8 @@ class Variation:
     effort: float = 1.0
     """A multiple of the iterations; above 1, restarts double too."""
     label_shift: int = 0
+    unlabelled: bool = False
+    """Give an ART attack no labels, so that it attacks the model's own answers."""
     model: nn.Module | None = None
     """Another model to attack. It takes what the served pipeline takes."""
     exact: bool = False

@@ -218,6 +218,19 @@ def _tensors(state: Any) -> Iterator[Tensor]:
             yield leaf
 
 
+def declared_shape(model: Any) -> tuple[int | None, ...] | None:
+    """Of one input, as an ART estimator, a Keras model or a SavedModel states it. None stands for any length."""
+    with suppress(AttributeError, TypeError, ValueError):
+        shape = tuple(model.input_shape)
+        if all(n is None or isinstance(n, int) for n in shape):
+            return shape if is_art(model, "BaseEstimator") else shape[1:]
+    return None
+
+
+def has_shape(shape: tuple[int, ...], declared: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(declared) and all(d in (None, n) for n, d in zip(shape, declared, strict=True))
+
+
 def is_art(thing: Any, base: str) -> bool:
     """Without importing ART, which takes seconds and reconfigures logging."""
     return any(c.__name__ == base and c.__module__.startswith("art.") for c in type(thing).__mro__)

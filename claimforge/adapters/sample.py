@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
 from claimforge.adapters import frames
+from claimforge.adapters.keras_data import drained, is_keras_data
 from claimforge.adapters.networks import framework_of, in_framework
 from claimforge.errors import InputError, one_line
 from claimforge.evidence.schema import Column, DataRecord, Feature
@@ -190,6 +191,8 @@ def read_sample(
 def _read(x: Any, y: Any, declared: Sequence[Feature] | None) -> Sample:
     if isinstance(x, Dataset | DataLoader):
         x, y = _drain(x, y)
+    elif is_keras_data(x):
+        x, y = drained(x, y)
     if y is None:
         raise InputError("y is missing: pass one true label for each row of x")
     if framework := None if isinstance(x, list) else framework_of(x):

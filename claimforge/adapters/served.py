@@ -16,7 +16,7 @@ from claimforge.adapters.memory import out_of_memory, release_memory
 from claimforge.adapters.networks import NoGradient
 from claimforge.adapters.normaliser import Normaliser
 from claimforge.adapters.outputs import fit_reader, gives_nan
-from claimforge.adapters.pipelines import Pipeline
+from claimforge.adapters.pipelines import Pipeline, declared_shape, has_shape
 from claimforge.adapters.sample import FrameForm, Sample
 from claimforge.adapters.state import seeded
 from claimforge.errors import InputError, one_line
@@ -116,18 +116,15 @@ class ServedModel:
         except ModelError as error:
             if out_of_memory(error) and count > 1:
                 raise
-            layout = ""
-            if (
-                len(self.shape) == 3
-                and self.shape[-1] in (1, 3, 4)
-                and self.shape[0] > 4
-                and not self.pipeline.network
-            ):
-                layout = (
-                    "; the data looks channels-last, and torch models usually take (channels, height, width)"
-                )
+            if (declared := declared_shape(self.pipeline.model)) and not has_shape(self.shape, declared):
+                raise InputError(
+                    f"the model takes inputs of shape {declared}, and the data's have shape {self.shape}"
+                ) from error
+            last = len(self.shape) == 3 and self.shape[-1] in (1, 3, 4) and self.shape[0] > 4
+            hint = "; the data looks channels-last, and torch models usually take (channels, height, width)"
             raise InputError(
-                f"the model cannot take inputs of shape {self.shape} ({error}){layout}"
+                f"the model cannot take inputs of shape {self.shape} ({error})"
+                + hint * (last and not (declared or self.pipeline.network))
             ) from error
         self.reader = fit_reader(output, sample.y[rows.numpy()], self.pipeline.class_names)
         self.pipeline.calibrated(self.reader, capped=self.max_queries is not None)

@@ -20,6 +20,7 @@ from claimforge.loaders.foreign import Foreign
 from claimforge.loaders.hub import HubModel, load_hub_model
 from claimforge.loaders.keras_file import load_keras
 from claimforge.loaders.onnx_file import OnnxModel
+from claimforge.loaders.saved_model import load_saved_model, through_signature
 from claimforge.loaders.weights import load_weights
 from claimforge.threat.declared import Threat
 
@@ -60,6 +61,8 @@ def load_model(
         return OnnxModel(path, output)
     if kind == "keras":
         return load_keras(path)
+    if kind == "folder" and (path / "saved_model.pb").is_file():
+        return load_saved_model(path)
     return load_program(path) if kind == "export" else load_hub_model(spec)
 
 
@@ -117,7 +120,7 @@ def opened(model: Any, threat: Threat | None = None, normalized: bool = False) -
     model = model.module() if isinstance(model, torch.export.ExportedProgram) else model
     if threat is not None and isinstance(model, Foreign | HubModel):
         model.check(threat, normalized)
-    return Exported(model) if is_exported(model) else model
+    return Exported(model) if is_exported(model) else through_signature(model)
 
 
 def _built(spec: str, weights: str | os.PathLike[str] | None, randomized: bool) -> Any:

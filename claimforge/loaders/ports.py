@@ -8,6 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from claimforge.adapters.pipelines import has_shape
 from claimforge.errors import InputError
 from claimforge.text import announce
 
@@ -33,11 +34,11 @@ class Port:
     def fit(self, batch: Tensor) -> Tensor:
         """The same values in the declared layout, keeping their gradient."""
         have = tuple(batch.shape[1:])
-        if not self.shape or _matches(have, want := self.shape[1:]):
+        if not self.shape or has_shape(have, want := self.shape[1:]):
             return batch
         for end, moved in (("last", batch.movedim(1, -1)), ("first", batch.movedim(-1, 1))):
             channels = have[0 if end == "last" else -1]
-            if len(have) == 3 and channels <= 4 and _matches(tuple(moved.shape[1:]), want):
+            if len(have) == 3 and channels <= 4 and has_shape(tuple(moved.shape[1:]), want):
                 if end not in self._announced:
                     self._announced.add(end)
                     announce(f"the model takes channels {end}, so each batch is transposed on its way in")
@@ -48,10 +49,6 @@ class Port:
             return batch.reshape(-1, *sizes)
         declared = ", ".join(str(n or "any") for n in want)
         raise InputError(f"the model takes inputs of shape ({declared}), and the data's have shape {have}")
-
-
-def _matches(have: tuple[int, ...], want: Shape) -> bool:
-    return len(have) == len(want) and all(w in (None, h) for h, w in zip(have, want, strict=True))
 
 
 def pieces(rows: int, least: int | None, most: int | None) -> Iterator[tuple[Tensor, int]]:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from claimforge.adapters.adapt import adapt
-from claimforge.adapters.pipelines import is_art
+from claimforge.adapters.pipelines import declared_shape, has_shape, is_art
 from claimforge.adapters.sample import Data, read_sample
 from claimforge.adapters.state import Snapshot, modules_near, seeded
 from claimforge.errors import InputError
@@ -21,11 +21,12 @@ from claimforge.threat.declared import as_array, positive
 
 BYTES = "Bytes were divided by 255, to lie within the bounds 0 to 1"
 FIRST, LAST = "The channels were moved from last to first", "The channels were moved from first to last"
-ADDED = "A channel axis was added in front"
+ADDED, APPENDED = "A channel axis was added in front", "A channel axis was added at the end"
 LAYOUTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     FIRST: lambda x: np.moveaxis(x, -1, 1),
     LAST: lambda x: np.moveaxis(x, 1, -1),
     ADDED: lambda x: x[:, None],
+    APPENDED: lambda x: x[..., None],
 }
 
 
@@ -65,8 +66,10 @@ def arranged(data: Data, model: Any, layout: str | None) -> Data:
         needed = step in ((FIRST, ADDED) if layout == "channels-first" else (LAST,))
     elif step is None:
         needed = False
-    elif is_art(model, "BaseEstimator"):
-        needed = LAYOUTS[step](as_array(data.x[:1])).shape[1:] == tuple(model.input_shape or ())
+    elif (declared := declared_shape(model)) or is_art(model, "BaseEstimator"):
+        one, declared = as_array(data.x[:1]), declared or ()
+        step = APPENDED if step == ADDED and declared[-1:] == (1,) else step
+        needed = has_shape(LAYOUTS[step](one).shape[1:], declared) and not has_shape(one.shape[1:], declared)
     else:
         two = as_array(data.x[[0, -1]])
         needed = bool(_modules(model) and not _takes(model, two) and _takes(model, LAYOUTS[step](two)))

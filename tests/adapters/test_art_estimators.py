@@ -75,3 +75,20 @@ def test_any_estimator_with_a_loss_gradient_lends_it(build):
     assert run.claim.startswith("Margin PGD") and "finite differences" not in run.claim
     assert [probe.agreement for probe in run.evidence.probes] == pytest.approx([1, 1, 1], abs=0.05)
     assert run.result.survivors == (worst_margin(model, x, y, "linf", 0.04) > 0).sum()
+
+
+def test_accuracy_after_an_attack_without_labels_is_named_as_such():
+    """ART's examples call `generate(x)`, which can turn a wrong row right."""
+    from art.attacks.evasion import FastGradientMethod
+    from art.estimators.classification import PyTorchClassifier
+
+    model, x, y = linear_problem(200, classes=5)
+    y[:80] = model(x).topk(2).indices[:80, 1]
+    y[80:120] = model(x).argmin(1)[80:120]
+    estimator = PyTorchClassifier(model, torch.nn.CrossEntropyLoss(), (20,), 5, clip_values=(0, 1))
+    attack, threat = FastGradientMethod(estimator, eps=0.05), cf.Threat("linf", 0.05, (0, 1))
+    accuracy = (estimator.predict(attack.generate(x.numpy())).argmax(1) == y.numpy()).mean()
+    run = cf.audit(model, x, y, threat=threat, attack=attack, reported=accuracy, effort="quick")
+    (finding,) = [finding for finding in run.findings if finding.code == "miscounted"]
+    assert run.verdict == "overturned" and "without labels" in finding.message
+    assert f"which is {accuracy:.1%}" in finding.message

@@ -268,3 +268,55 @@ def test_art_estimators_of_tensorflow_and_jax(tf, jax):
         return jax.numpy.asarray(x).reshape(-1, 24) @ weights[0] + weights[1]
 
     assert_solved(audit(JaxClassifier([WEIGHT, BIAS], predict, None, None, SHAPE, 5)))
+
+
+def test_keras_data_sets_are_read_in_one_pass(tf):
+    class Batches(tf.keras.utils.PyDataset):
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, i):
+            return X[10 * i : 10 * i + 10], Y[10 * i : 10 * i + 10]
+
+    plain, one_hot = (tf.data.Dataset.from_tensor_slices((X, y)) for y in (Y, np.eye(5)[Y]))
+    for source in (
+        plain,
+        plain.shuffle(40).batch(7),
+        one_hot,
+        one_hot.batch(5, drop_remainder=True),
+        Batches(),
+    ):
+        sample = read_sample(source, None)
+        pairs = sorted(zip(sample.x.tolist(), sample.y.tolist(), strict=True))
+        assert pairs == sorted(zip(X.reshape(40, -1).tolist(), Y.tolist(), strict=True))
+        assert sample.form.shape == SHAPE
+    for source, cause in (
+        (plain.repeat(), "for ever"),
+        (plain.map(lambda x, y: {"image": x}), "as_supervised"),
+    ):
+        with pytest.raises(cf.InputError, match=cause):
+            read_sample(source, None)
+
+
+def test_a_saved_model_as_a_folder_an_object_or_a_signature(tf, tmp_path):
+    keras_model().export(folder := str(tmp_path / "served"), verbose=False)
+    assert_solved(run := audit(folder, X.astype(np.float64)))
+    loaded = tf.saved_model.load(folder)
+    assert cf.verify(run, model=loaded) and cf.verify(run, model=loaded.signatures["serving_default"])
+
+
+def test_the_predict_method_stands_for_its_model():
+    assert adapt(keras_model().predict, read_sample(X, Y).form).traceable
+
+
+def test_a_declared_shape_lays_out_a_file_and_explains_a_misfit(tmp_path):
+    import keras
+
+    model = keras.Sequential([keras.Input((6, 6, 1)), keras.layers.Conv2D(2, 6), keras.layers.Flatten()])
+    for shape in ((6, 6), (1, 6, 6), (6, 6, 1)):
+        np.savez(path := tmp_path / "data.npz", x=np.zeros((3, *shape), "float32"), y=np.zeros(3, int))
+        assert cf.load_data(path, model=model).x.shape == (3, 6, 6, 1)
+    with pytest.raises(
+        cf.InputError, match=r"takes inputs of shape \(6, 6, 1\), and the data's have shape \(3, 4, 2\)"
+    ):
+        audit(model)

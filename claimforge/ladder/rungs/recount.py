@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from claimforge.adapters.art_attack import ArtAttack
+from claimforge.adapters.attack import Variation
 from claimforge.claims.wording import percent
 from claimforge.ladder.context import AuditContext
 from claimforge.ladder.evaluation import Evaluation
@@ -118,6 +119,24 @@ def _counting_every_point(audit: AuditContext, contract: Contract) -> list[float
     return [_accuracy(audit, contract.classes[rows]) + held / len(rows), both]
 
 
+def _without_labels(audit: AuditContext, evaluation: Evaluation, contract: Contract) -> list[float]:
+    """Accuracy after `generate(x)`, as ART's examples call it. Only the wrong rows are attacked differently."""
+    ledger, rows, attack = audit.ledger, audit.ledger.evaluated, evaluation.attack
+    if not isinstance(attack, ArtAttack) or attack.targeted or "y" in attack.context.kwargs:
+        return []
+    both = _counting_every_point(audit, contract)[1]
+    inflated = (evaluation.reported or 0) > both + 1 / len(rows)
+    if evaluation.saved is not None or evaluation.kind != "bounded" or not inflated:
+        return []
+    turned = 0
+    for part in ledger.cohorts(rows[ledger.prediction[rows] != ledger.labels[rows]]):
+        cases = ledger.cases(part).untargeted()
+        if (points := evaluation.probe(cases, Variation(unlabelled=True))) is None:
+            return []
+        turned += int((cases.answers(audit.served.scores(points.nan_to_num(0, 0, 0))) == cases.labels).sum())
+    return [both + turned / len(rows)]
+
+
 def _miscounts(
     audit: AuditContext, evaluation: Evaluation, contract: Contract, setup: AttackSetup | None
 ) -> Iterator[Miscount]:
@@ -147,6 +166,9 @@ def _miscounts(
         code = "wrapper-normalisation" if setup.estimator.rescaling else "wrapper-disagrees"
         meaning = "the accuracy of the attack's estimator, not of the served model"
         yield Miscount(code, meaning, _accuracy(audit, scores.argmax(1)))
+    for value in _without_labels(audit, evaluation, contract):
+        meaning = "the accuracy after an attack without labels (it turns some wrong rows right)"
+        yield Miscount("miscounted", meaning, value)
     unchanged = Count.of(contract.classes[rows] == ledger.prediction[rows]).share
     yield Miscount("miscounted", "a share of the clean-correct rows only", 1 - successes)
     yield Miscount("miscounted", "the attack's success rate", 1 - _accuracy(audit, contract.classes[rows]))
