@@ -82,7 +82,7 @@ def claimforge(name, norm, eps, options):
     started = time.process_time()
     run = audit(model, x, y, threat=Threat(norm, eps, (0, 1)), seed=options.seed, progress=False)
     seconds = time.process_time() - started
-    return {"seconds": seconds, "survivors": run.rows.index[run.rows["survived"]].tolist()}
+    return {"seconds": seconds, "survivors": run.table().query("outcome == 'survivor'")["row"].tolist()}
 
 
 def in_new_process(tool, *arguments):
