@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from claimforge.adapters.served import ModelError, ServedModel, attempt
 from claimforge.devices import memory_of
-from claimforge.search.gradient_sources import GradientSource, Objective
+from claimforge.search.convolutions import QuickConvolutions
+from claimforge.search.gradient_sources import GradientSource, Objective, Tracer
 from claimforge.threat.goal import Goal
 from claimforge.threat.space import Space
 
@@ -20,6 +21,8 @@ GPU_MEMORY_SHARE = 0.2
 LARGEST_COHORT = 2048
 # Capturing costs about as much as this many steps.
 CAPTURE_AFTER = 20
+# On a CPU, the casts of a smaller model cost what its quicker products save.
+FEWEST_WEIGHTS_FOR_BFLOAT16 = 1_000_000
 
 
 def choose_batch_size(served: ServedModel, points: Tensor) -> int:
@@ -88,17 +91,24 @@ def _same(tensor: Tensor) -> Tensor:
 
 
 def exact_gradient(served: ServedModel, points: Tensor, objective: Objective) -> GradientSource:
-    """Plain backpropagation, channels-last where that gives the same answers."""
-    plain = GradientSource(served.trace)
-    if len(served.shape) == 3 and served.pipeline.module is not None and not served.traits.randomized:
-        quick = GradientSource(lambda batch: served.trace(batch, channels_last=True))
-        with attempt("channels-last inputs"):
-            value = objective.value(Batched(plain, served).scores(points))
-            if torch.allclose(
-                Batched(quick, served)(points, objective, points)[0], value, rtol=1e-3, atol=1e-4
-            ):
-                plain = quick
-    return _ready(plain, served, points)
+    """Plain backpropagation, with each shortcut for images that gives the same answers."""
+    best = GradientSource(served.trace)
+    if len(served.shape) != 3 or served.pipeline.module is None or served.traits.randomized:
+        return _ready(best, served, points)
+
+    def answers(tracer: Tracer) -> tuple[Tensor, Tensor]:
+        return Batched(GradientSource(tracer), served)(points, objective, points)
+
+    with attempt("channels-last inputs"):
+        value = objective.value(Batched(best, served).scores(points))
+        found, direction = answers(tracer := partial(served.trace, channels_last=True))
+        if torch.allclose(found, value, rtol=1e-3, atol=1e-4):
+            best = GradientSource(tracer)
+            if points.is_cpu:
+                found = answers(quick := QuickConvolutions(tracer, fewest_rows=0))[1]
+                if quick.replaced and (found - direction).norm() <= 1e-3 * direction.norm():
+                    best = GradientSource(QuickConvolutions(tracer))
+    return _ready(best, served, points)
 
 
 def _ready(gradient: GradientSource, served: ServedModel, points: Tensor) -> GradientSource:
@@ -113,10 +123,11 @@ def _padded(rows: int) -> int:
     return -(-rows // grain) * grain
 
 
-def has_bfloat16(device: torch.device) -> bool:
+def gains_by_bfloat16(served: ServedModel, device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    large = sum(weight.numel() for weight in served.pipeline.weights()) >= FEWEST_WEIGHTS_FOR_BFLOAT16
+    return device.type == "cpu" and large and torch.cpu._is_avx512_bf16_supported()
 
 
 def bfloat16_gradient(

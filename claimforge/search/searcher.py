@@ -14,10 +14,10 @@ from claimforge.evidence.schema import Access
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge, queries_per_ruling
 from claimforge.judge.result import SearchResult
-from claimforge.search.accelerate import Batched, bfloat16_gradient, exact_gradient, has_bfloat16
+from claimforge.search.accelerate import Batched, bfloat16_gradient, exact_gradient, gains_by_bfloat16
 from claimforge.search.boundary import boundary_search
 from claimforge.search.fields import field_search
-from claimforge.search.gradient import SCHEDULES, ranked_search, uniform_search
+from claimforge.search.gradient import uniform_search
 from claimforge.search.gradient_sources import (
     CrossEntropy,
     EotGradient,
@@ -28,6 +28,7 @@ from claimforge.search.gradient_sources import (
     SurrogateGradient,
 )
 from claimforge.search.random_search import noise_search, square_search
+from claimforge.search.ranked import SCHEDULES, ranked_search
 from claimforge.search.repairs import VOTE, repaired_gradients
 from claimforge.search.shrinking import shrinking_search
 from claimforge.search.sparse import STAGES, LocalSearch, guided_stages, unguided_stages
@@ -239,7 +240,7 @@ class Searcher:
         if exact:
             found["exact"] = exact
             if (
-                has_bfloat16(points.device)
+                gains_by_bfloat16(served, points.device)
                 and served.pipeline.dtype == torch.float32
                 and not served.pipeline.network
                 and not served.traits.randomized

@@ -70,7 +70,7 @@ def test_running_out_of_memory_halves_the_batch_and_goes_on(most):
 
 
 def test_bfloat16_proposals_leave_the_count_alone(monkeypatch):
-    monkeypatch.setattr(searcher, "has_bfloat16", lambda device: True)
+    monkeypatch.setattr(searcher, "gains_by_bfloat16", lambda *_: True)
     model, x, y = linear_problem(100, classes=10)
     run = cf.audit(model, x, y, threat=THREAT)
     assert "bfloat16" in run.evidence.settings.precision
