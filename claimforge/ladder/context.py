@@ -21,7 +21,7 @@ from claimforge.judge.result import SearchResult
 from claimforge.ladder.evaluation import Evaluation
 from claimforge.ladder.progress import Progress
 from claimforge.search.accelerate import choose_cohort_size
-from claimforge.search.gradient import SCHEDULES
+from claimforge.search.ranked import SCHEDULES
 from claimforge.search.searcher import Job, Searcher
 from claimforge.search.workers import Workers
 from claimforge.threat.space import NOT_FINITE, OVER_BUDGET, Space, any_of

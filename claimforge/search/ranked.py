@@ -47,7 +47,7 @@ class Schedule:
 SCREENING = 2
 SCHEDULES = {
     "quick": Schedule(
-        4, 4, 1.0, (Round(1, 0, 1, 4), Round(3, 0, 0.3, 1.5), Round(12, 1, 0.1, 0.6), Round(25, 1, 0.02, 0.2))
+        5, 4, 1.0, (Round(1, 0, 4, 4), Round(4, 0, 1, 1), Round(12, 1, 0.4, 0.6), Round(25, 1, 0.1, 0.2))
     ),
     "standard": Schedule(
         5,
@@ -55,7 +55,7 @@ SCHEDULES = {
         2.0,
         (
             Round(1, 0, 8, 14),
-            Round(4, 0, 1, 4),
+            Round(4, 0, 0.8, 8),
             Round(12, 1, 0.4, 1.5, 0.4),
             Round(25, 1, 0.15, 0.9, 0.4),
             Round(35, 3, 0.05, 0.4, 0.5),
@@ -82,6 +82,8 @@ ALWAYS_CONSIDERED = 2  # further classes of each row
 # A few rows say little about a model, so a pilot is never smaller than for this many.
 FEWEST_ROWS = 64
 SMALL_ROUND = 4
+# The closest pairs cannot show that far ones gain more, so screening also tries this many from all down the ranking.
+SPOT_CHECKS = 32
 # A round goes on down the ranking, past any limit, for as long as it breaks this share of the rows that it tries.
 WORTHWHILE = 0.1
 
@@ -162,6 +164,9 @@ class _Ranking:
             fewest = self.descent.fewest_pairs // max(round_.runs, 1)
             if count <= 0 or not len(chosen := _lowest(self.value, waiting, max(count, fewest))):
                 return self.taken[number] - before
+            if number < SCREENING and not self.taken[number]:
+                rest = _lowest(self.value, waiting, len(waiting))[len(chosen) :]
+                chosen = torch.cat([chosen, rest.flip(0)[:: len(rest) // SPOT_CHECKS + 1]])
             self.entered[number, chosen], self.next_round[chosen] = self.value[chosen], number + 1
             self.taken[number] += len(chosen)
             self._run(number, to_device(chosen, self.pairs.case.device))
