@@ -39,6 +39,9 @@ class Stage(NamedTuple):
     kept: int
     """The best chains of each row that then run."""
     steps: int
+    anywhere: bool = False
+    """Every place is as likely a start as any other, since a slope says little about a move across the whole range.
+    It runs only under a norm with few enough places for that."""
 
 
 STAGES = {
@@ -47,6 +50,7 @@ STAGES = {
         Stage(1, 1, 1, 1, 3),
         Stage(1, 9, 45, 6, 6),
         Stage(0.6, 9, 0, 3, 25),
+        Stage(1, 1, 600, 16, 6, anywhere=True),
         Stage(0.3, 6, 90, 12, 12),
         Stage(0.15, 0, 0, 4, 100),
     ),
@@ -54,6 +58,7 @@ STAGES = {
         Stage(1, 3, 9, 3, 10),
         Stage(1, 9, 360, 36, 10),
         Stage(0.7, 9, 0, 9, 100),
+        Stage(1, 3, 3000, 100, 15, anywhere=True),
         Stage(0.3, 9, 360, 24, 250),
     ),
 }
@@ -107,7 +112,7 @@ class LocalSearch:
         chains = self._at_rest(everyone, torch.full_like(everyone, ANY_RIVAL))
         if start is not None:
             self._try(chains, self.norm.shrink(self.space.offset(self.cases.x, start), self.eps))
-        for stage in stages:
+        for stage in (stage for stage in stages if self.norm.few_places or not stage.anywhere):
             standing = self.result.open
             rows = standing[self.lowest[standing].argsort(stable=True)][
                 : max(math.ceil(stage.rows * len(standing)), FEWEST_ROWS)
@@ -136,7 +141,7 @@ class LocalSearch:
             self._learn_direction(pairs)
         self.result.flat[rows] |= ~pairs.direction[: len(rows)].any(1) & self.guided
         chains = pairs[torch.arange(len(rows) * stage.starts, device=rows.device) % len(pairs.case)]
-        chains.delta = self._neighbour(chains, 1.0)
+        chains.delta = self._neighbour(chains, 1.0, stage.anywhere)
         if self.guided:  # the first start for each rival is the optimum of the linearised model
             case = chains.case[: len(pairs.case)]
             limits = self.eps[case], self.low[case], self.high[case]
@@ -165,7 +170,7 @@ class LocalSearch:
         chains.direction = MEMORY * chains.direction + direction / size
         self._charge(chains, *self.source.cost)
 
-    def _neighbour(self, chains: _Chains, boldness: float) -> Tensor:
+    def _neighbour(self, chains: _Chains, boldness: float, anywhere: bool = False) -> Tensor:
         low, high, direction = self.low[chains.case], self.high[chains.case], chains.direction
         if not self.guided:
             direction = self.norm.noise(low, self.generator)
@@ -174,6 +179,8 @@ class LocalSearch:
             coin = self._uniform(low) / INSIDE_THE_BOX
             corner = torch.where(coin < 1, low + coin * (high - low), corner)
             direction = direction.abs() * corner.sign()
+        if anywhere:
+            direction = corner.reciprocal().nan_to_num(0, 0, 0)
         return self.norm.neighbour(
             chains.delta, corner, direction, boldness, self.eps[chains.case], self.generator
         )

@@ -29,6 +29,8 @@ class Sparse(Norm):
     order = math.inf  # a value that moves is limited by the box alone
     noise_scale = 0.0
     least_used = 0.6
+    few_places = False
+    """There are about as many allowed sets of positions as positions."""
     channels, channels_last = 1, False
     plane: tuple[int, ...] = ()
     """The shape of the positions."""
@@ -182,6 +184,7 @@ class L0(Sparse):
 class Patch(Sparse):
     name, label, meaning = "patch", "patch", "the side of one square that holds every change"
     spellings = ("patch",)
+    few_places = True
 
     def fitted(self, shape: Sequence[int], features: Sequence[Feature] | None) -> Sparse:
         if features or len(shape) > 3:
@@ -249,7 +252,7 @@ class Patch(Sparse):
 SWAPPED, RECOLOURED = 0.5, 0.15
 # The worth of a new position, or of a patch's first place, is blurred by up to this many doublings.
 GAIN_NOISE, PLACE_NOISE = 3.0, 3.0
-SHIFTED, LEAST_BOLD = 0.2, 0.15
+SHIFTED, LEAST_BOLD = 0.3, 0.15
 
 
 def _corner(direction: Tensor, low: Tensor, high: Tensor) -> Tensor:
