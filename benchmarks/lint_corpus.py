@@ -5,8 +5,8 @@ lint_labels.jsonl has a line for each file, with `[start, end, label]` for each 
 test part what a reviewer would strike. `main` is the LaTeX file that inputs it. All labels are model-labelled,
 by ../shared/prose/labelling.md, and the labels given there are included.
 
-CHECKOUTS is a folder with each repository at `owner/name`, checked out at the commit given.
-`python benchmarks/lint_corpus.py` lists them.
+CHECKOUTS is a folder with each repository at `owner/name`, checked out at the commit given. Training
+passes over those that are missing. `python benchmarks/lint_corpus.py` lists them.
 """
 
 import gzip
@@ -67,6 +67,7 @@ def examples(checkouts, split):
             label[0],
         )
         for record in records(split)
+        if "commit" not in record or (checkouts / record["repo"]).is_dir()
         for sentence, label in labelled(checkouts, record)
     ]
 

@@ -1,7 +1,7 @@
 """Trains the linter's adapter: python benchmarks/lint_train.py CHECKOUTS [--base NAME] [--out FILE].
 
-CHECKOUTS is as in lint_corpus.py. The threshold is chosen on the development repositories. The test
-repositories are never read here: lint_accuracy.py scores them.
+CHECKOUTS is as in lint_corpus.py. The thresholds are chosen on the development repositories. The test
+repositories are never read here: lint_accuracy.py scores them. It needs a processor with bfloat16 to be quick.
 """
 
 import argparse
@@ -16,70 +16,97 @@ from lint_corpus import examples
 from safetensors.torch import load_file, save_file
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 from torch import nn
-from transformers import AutoModel
+from torch.nn import functional
 
 from claimforge.linter.kinds import base_model
 from claimforge.linter.kinds.encoder import Tokens
 from claimforge.linter.kinds.question import KINDS, Question
 
 BATCH = 16
-
-
-class LowRank(nn.Module):
-    """A frozen linear layer plus a trained product of two thin matrices (LoRA)."""
-
-    def __init__(self, frozen, rank):
-        super().__init__()
-        self.frozen = frozen
-        self.down = nn.Parameter(torch.randn(rank, frozen.in_features) / frozen.in_features**0.5)
-        self.up = nn.Parameter(torch.zeros(frozen.out_features, rank))
-
-    def forward(self, x):
-        y = self.frozen(x)
-        return torch.addmm(y.flatten(0, 1), x.flatten(0, 1) @ self.down.T, self.up.T).view_as(y)
+SCREEN_RECALL = 0.98  # of the development claims must pass the screen
 
 
 class Classifier(nn.Module):
-    def __init__(self, folder, layers, frozen, rank):
+    """The frozen base in bfloat16, with a product of two thin matrices added to each linear layer (LoRA).
+
+    `head` reads the last layer. `screen` reads an early one, so that plain non-claims need not go further.
+    """
+
+    def __init__(self, folder, layers, screen, rank):
         super().__init__()
-        self.base = AutoModel.from_pretrained(
-            folder,
-            add_pooling_layer=False,
-            hidden_act="gelu_pytorch_tanh",
-            hidden_dropout_prob=0.0,
-            attention_probs_dropout_prob=0.0,
-        ).requires_grad_(False)
-        self.base.encoder.layer = self.base.encoder.layer[:layers]
-        for parent in list(self.base.encoder.layer[frozen:].modules()):
-            for name, child in parent.named_children():
-                if isinstance(child, nn.Linear):
-                    setattr(parent, name, LowRank(child, rank))
-        self.head = nn.Linear(self.base.config.hidden_size, len(KINDS))
+        self.config, self.layers, self.screen = json.loads((folder / "config.json").read_text()), layers, screen
+        self.base = {
+            name.removeprefix(f"{self.config['model_type']}."): weight.bfloat16()
+            for name, weight in load_file(folder / "model.safetensors").items()
+        }
+        self.trained = {}
+        for name, weight in self.base.items():
+            if name.startswith("encoder.") and weight.ndim == 2 and int(name.split(".")[2]) < layers:
+                rows, columns = weight.shape
+                self.trained[name.replace("weight", "down")] = torch.randn(rank, columns) / columns**0.5
+                self.trained[name.replace("weight", "up")] = torch.zeros(rows, rank)
+        for name in ("head", "screen"):
+            self.trained[f"{name}.weight"] = torch.zeros(len(KINDS), self.config["hidden_size"])
+            self.trained[f"{name}.bias"] = torch.zeros(len(KINDS))
+        for weight in self.trained.values():
+            weight.requires_grad_()
+
+    def linear(self, x, name):
+        down, up = (self.trained[f"{name}.{part}"].bfloat16() for part in ("down", "up"))
+        y = functional.linear(x, self.base[f"{name}.weight"], self.base[f"{name}.bias"])
+        return y.addmm_(x @ down.T, up.T)
+
+    def norm(self, x, name):
+        weight, bias = (self.base[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        return functional.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_eps"])
 
     def forward(self, batch):
+        """The logits of the head and of the screen."""
         lengths, starts = torch.tensor([[len(tokens), start] for tokens, start in batch]).T[..., None]
-        width, pad = int(lengths.max()), self.base.config.pad_token_id
-        ids = torch.tensor([tokens + [pad] * (width - len(tokens)) for tokens, _ in batch])
-        present = torch.arange(width) < lengths
-        hidden = self.base(ids, attention_mask=present).last_hidden_state
-        own = (present & (torch.arange(width) >= starts))[..., None]
-        return self.head((hidden * own).sum(1) / own.sum(1))
+        places, pad = torch.arange(int(lengths.max())), self.config["pad_token_id"]
+        ids = torch.tensor([tokens + [pad] * (len(places) - len(tokens)) for tokens, _ in batch])
+        present = places < lengths
+        own = (present & (places >= starts)).float()
+        first = pad + 1 if self.config["model_type"] == "roberta" else 0
+        x = self.base["embeddings.word_embeddings.weight"][ids]
+        x += self.base["embeddings.position_embeddings.weight"][places + first]
+        x = self.norm(x + self.base["embeddings.token_type_embeddings.weight"][0], "embeddings").flatten(0, 1)
+        logits = {}
+        for index in range(self.layers):
+            layer = f"encoder.layer.{index}"
+            query, key, value = (
+                self.linear(x, f"{layer}.attention.self.{part}")
+                .view(*ids.shape, self.config["num_attention_heads"], -1)
+                .transpose(1, 2)
+                .float()
+                for part in ("query", "key", "value")
+            )
+            mixed = functional.scaled_dot_product_attention(query, key, value, present[:, None, None])
+            mixed = self.linear(mixed.transpose(1, 2).reshape(x.shape).bfloat16(), f"{layer}.attention.output.dense")
+            x = self.norm(x + mixed, f"{layer}.attention.output")
+            inner = functional.gelu(self.linear(x, f"{layer}.intermediate.dense"))
+            x = self.norm(x + self.linear(inner, f"{layer}.output.dense"), f"{layer}.output")
+            if name := {self.screen: "screen", self.layers: "head"}.get(index + 1):
+                pooled = (own[:, None] @ x.view(*ids.shape, -1).float())[:, 0] / own.sum(1, keepdim=True)
+                logits[name] = functional.linear(pooled, self.trained[f"{name}.weight"], self.trained[f"{name}.bias"])
+        return logits["head"], logits["screen"]
 
 
 def batches(indices, inputs):
     """Inputs of like length go together."""
-    ordered = sorted(indices, key=lambda index: len(inputs[index][0]) + 4 * random.random())
+    ordered = sorted(indices, key=lambda index: len(inputs[index][0]) + 3 * random.random())
     found = [ordered[start : start + BATCH] for start in range(0, len(ordered), BATCH)]
     return random.sample(found, len(found))
 
 
 @torch.no_grad()
 def predict(model, inputs):
-    found = torch.empty(len(inputs), len(KINDS))
+    found = torch.empty(2, len(inputs), len(KINDS))
     for batch in batches(range(len(inputs)), inputs):
-        found[batch] = model([inputs[index] for index in batch]).softmax(1)
+        found[:, batch] = torch.stack(model([inputs[index] for index in batch])).softmax(2)
     return found
 
 
@@ -93,29 +120,31 @@ def in_doubt(found):
 
 
 def train(model, tokens, found, epochs, rate):
-    """An epoch has the claims, the rare kinds twice, the non-claims that are in doubt, and a tenth of the others.
+    """An epoch has the claims, the rare kinds twice, the non-claims that are in doubt, and an eighth of the others.
 
-    Abstracts repeat each other, so each epoch has half of them. Half of the sentences come without their context,
+    Abstracts repeat each other, so each epoch has half of them. A third of the sentences come without their context,
     which the model would otherwise learn by heart.
     """
     labels, doubt = torch.tensor([KINDS.index(kind) for _, kind in found]), in_doubt(found)
     abstract = torch.tensor([asked.heading == "Abstract" for asked, _ in found])
     half = torch.randint(2, (len(found),))
-    optimiser = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], rate, fused=True)
+    optimiser = torch.optim.AdamW(model.trained.values(), rate, fused=True)
     rare = (labels.bincount()[labels] < 50).nonzero()[:, 0].tolist()
     for epoch in range(epochs):
         inputs = [
-            tokens(asked if random.random() < 0.5 else Question("", "", asked.sentence)) for asked, _ in found
+            tokens(Question("", "", asked.sentence) if random.random() < 1 / 3 else asked) for asked, _ in found
         ]
-        kept = (labels > 0) | (doubt > 0.15) | (torch.rand(len(found)) < 0.1)
+        kept = (labels > 0) | (doubt > 0.15) | (torch.rand(len(found)) < 1 / 8)
         kept &= ~abstract | (half == epoch % 2)
         steps = batches(kept.nonzero()[:, 0].tolist() + rare, inputs)
         for step, batch in enumerate(steps):
             done = (epoch + step / len(steps)) / epochs
             optimiser.param_groups[0]["lr"] = rate * min(done / 0.05 + 0.01, 1 - done)
-            logits = model([inputs[index] for index in batch])
-            nn.functional.cross_entropy(logits, labels[batch]).backward()
-            nn.utils.clip_grad_norm_(optimiser.param_groups[0]["params"], 1.0)
+            head, screen = (
+                functional.cross_entropy(logits, labels[batch]) for logits in model([inputs[i] for i in batch])
+            )
+            (head + 0.3 * screen).backward()
+            nn.utils.clip_grad_norm_(model.trained.values(), 1.0)
             optimiser.step()
             optimiser.zero_grad()
             if step % 50 == 0:
@@ -123,23 +152,33 @@ def train(model, tokens, found, epochs, rate):
         print(f"epoch {epoch + 1}: {int(kept.sum())} sentences, {time.process_time():.0f} s", flush=True)
 
 
-def scores(probabilities, labels, threshold):
-    said, true = 1 - probabilities[:, 0] >= threshold, labels > 0
+def scores(said, true):
     right = int((said & true).sum())
     precision, recall = right / max(1, int(said.sum())), right / int(true.sum())
     return {"f1": 2 * right / int(said.sum() + true.sum()), "precision": precision, "recall": recall}
+
+
+def thresholds(model, tokens, held_out):
+    """Where precision meets recall, and the screen's."""
+    true = torch.tensor([kind != "none" for _, kind in held_out])
+    head, screen = 1 - predict(model, [tokens(asked) for asked, _ in held_out])[..., 0]
+    table = {step / 20: scores(head >= step / 20, true) for step in range(1, 19)}
+    claim = max(table, key=lambda at: min(table[at]["precision"], table[at]["recall"]))
+    passing = float(screen[true].quantile(1 - SCREEN_RECALL))
+    print(f"at {claim}: {table[claim]}; average precision {average_precision_score(true, head):.3f}")
+    print(f"the screen passes {(screen >= passing).float().mean():.0%} at {passing:.3f}")
+    return {"claim": claim, "passing": passing}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("--base", default=base_model.NAME)
-    parser.add_argument("--layers", type=int, default=12, help="of the base, that are kept")
-    parser.add_argument("--frozen", type=int, default=0, help="of those, that get no adapter")
+    parser.add_argument("--layers", type=int, default=6, help="of the base, that are kept")
+    parser.add_argument("--screen", type=int, default=2, help="the layer that the screen reads")
     parser.add_argument("--rank", type=int, default=16)
-    parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rate", type=float, default=5e-4)
-    parser.add_argument("--start", type=Path, help="an adapter to go on training")
     parser.add_argument("--out", type=Path, default="adapter.safetensors")
     options = parser.parse_args()
     random.seed(0)
@@ -147,29 +186,13 @@ def main():
 
     revision = base_model.REVISION if options.base == base_model.NAME else None
     folder = Path(snapshot_download(options.base, revision=revision, allow_patterns=base_model.FILES))
-    tokens, model = Tokens(folder), Classifier(folder, options.layers, options.frozen, options.rank)
-    if options.start:
-        weights = load_file(options.start)
-        for name, parameter in model.named_parameters():
-            if parameter.requires_grad:
-                parameter.data = weights[name.removeprefix("base.")].float()
-    train(model, tokens, examples(options.checkouts, "train"), options.epochs, options.rate)
-    trained = {
-        name.removeprefix("base."): p.detach().half()
-        for name, p in model.named_parameters()
-        if p.requires_grad
-    }
-    settings = {"base": options.base, "revision": folder.name, "layers": str(len(model.base.encoder.layer))}
-    save_file(trained, options.out, settings | {"threshold": "0.5"})  # so that a failure below loses nothing
-
-    held_out = examples(options.checkouts, "development")
-    labels = torch.tensor([KINDS.index(kind) for _, kind in held_out])
-    probabilities = predict(model, [tokens(asked) for asked, _ in held_out])
-    table = {step / 20: scores(probabilities, labels, step / 20) for step in range(1, 19)}
-    threshold = max(table, key=lambda at: min(table[at]["precision"], table[at]["recall"]))
-    print(options.base, "threshold", threshold, json.dumps(table[threshold]))
-    save_file(trained, options.out, settings | {"threshold": str(threshold)})
-    return probabilities
+    tokens, model = Tokens(folder), Classifier(folder, options.layers, options.screen, options.rank)
+    found, held_out = (examples(options.checkouts, split) for split in ("train", "development"))
+    print(f"{len(found)} sentences, {sum(kind != 'none' for _, kind in found)} of them claims")
+    train(model, tokens, found, options.epochs, options.rate)
+    settings = {"layers": options.layers, "screen": options.screen} | thresholds(model, tokens, held_out)
+    trained = {name: weight.detach().half() for name, weight in model.trained.items()}
+    save_file(trained, options.out, {name: str(value) for name, value in settings.items()})
 
 
 if __name__ == "__main__":

@@ -46,9 +46,28 @@ SYMBOLS = (
             "≥": "ge geq geqslant",
             "≈": "approx sim simeq textasciitilde",
             "∈": "in",
+            "∉": "notin",
+            "⊂": "subset subseteq subsetneq",
+            "⋃": "cup bigcup",
+            "⋂": "cap bigcap",
+            "∏": "prod",
+            "∫": "int",
+            "∃": "exists",
+            "⊗": "otimes odot oplus",
+            "ᵀ": "top intercal",
+            "≡": "equiv triangleq coloneqq",
+            "≪": "ll",
+            "≫": "gg",
+            "←": "gets leftarrow",
+            "⇔": "iff Leftrightarrow leftrightarrow",
+            "⟨": "langle",
+            "⟩": "rangle",
+            "[": "lfloor lceil",
+            "]": "rfloor rceil",
+            "§": "S",
             "→": "to rightarrow Rightarrow implies mapsto longrightarrow Longrightarrow",
             "‖": "| lVert rVert Vert",
-            "…": "dots ldots cdots textellipsis",
+            "…": "dots ldots cdots vdots ddots textellipsis",
             "✓": "checkmark cmark",
             "%": "% percent",
             "&": "&",
@@ -66,7 +85,7 @@ SYMBOLS = (
             "e.g.": "eg",
             "i.e.": "ie",
             " et al.": "etal",
-            " ": ", ; : quad qquad space newline linebreak hfill and",
+            " ": ", ; : quad qquad enspace sep space newline linebreak hfill and",
             "": "! - / ( ) [ ] ' ` \" ^ ~ @ xspace centering noindent indent maketitle left right big Big bigl bigr "
             "Bigl Bigr bigg Bigg small footnotesize scriptsize tiny large Large LARGE huge Huge normalsize it em tt "
             "sc rm sf itshape ttfamily scshape sffamily rmfamily normalfont selectfont displaystyle textstyle protect "
@@ -77,7 +96,8 @@ SYMBOLS = (
             "begingroup endgroup null strut limits nolimits notag nonumber global long FloatBarrier ContinuedFloat "
             "texttrademark textregistered singlespacing onehalfspacing doublespacing sloppy balance onecolumn "
             "mathcal mathbb mathrm mathit mathsf twocolumn unskip ignorespaces leavevmode footnotemark qed "
-            "IEEEpeerreviewmaketitle",
+            "IEEEpeerreviewmaketitle ensuremath textsubscript textsuperscript hbox vbox dotfill raggedbottom "
+            "allowdisplaybreaks localtableofcontents endminipage glsaddall",
         }.items()
         for name in names.split()
     }
