@@ -10,12 +10,13 @@ from claimforge.linter.kinds import stock
 from claimforge.linter.kinds.question import Kind, is_candidate, question
 from claimforge.linter.kinds.reader import Reader
 from claimforge.linter.language import voice
+from claimforge.linter.language.attacks import FAMILIES
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.scope import Mention, mentions
 from claimforge.linter.results.audits import Audit, from_macros
 from claimforge.linter.results.lookup import Lookup
 from claimforge.linter.results.prose import Statement
-from claimforge.linter.results.result import CLEAN, OWN, Facet, Result, Setting, Value
+from claimforge.linter.results.result import ATTACKED, CLEAN, OWN, WORST, Facet, Result, Setting, Value
 from claimforge.linter.results.tables import Table
 from claimforge.linter.results.terms import Names, name_key, read_terms, setting_of
 from claimforge.linter.sentences import Sentence, read_sentences, split
@@ -34,6 +35,13 @@ OWN_PAPER = Lazy(r"(?i)\b(?:our|the|this|\d{4}) paper\b|official (?:\w+ )?(?:imp
 CONCLUSION = Lazy(
     rf"(?i)\b(?:so\b|therefore|hence|thus|since|because|mean|show|prov|confirm|demonstrat|exist|{stock.SAFE})"
 )
+PROOF = Lazy(
+    r"(?i)(?<!no )(?<!without a )(?<!not a )\b(?:theorem|lemma|proposition|corollary|proof ?:|we prove"
+    r"|randomi[sz]ed smoothing|denoised smoothing|interval bound|ibp|crown|milp|smt|branch[- ]and[- ]bound"
+    r"|(?<!no need for a )verifier|abstract interpretation|convex (?:relaxation|outer)|lipschitz bound|certified radi"
+    r"|certification (?:procedure|alg))"
+)
+SOLVER = Lazy(r"(?i)milp|solver|mixed[- ]integer|we prove")
 FIXED_EFFORT = {"fgsm", "autoattack"}  # the name says how hard they try
 NEED_NO_NORM = {"attack", "bound", "norm", "wrapper", "effort"}  # what an attack on words or patches settles
 MAX_CODE_LINE = 300
@@ -95,11 +103,16 @@ class Draft:
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
     @cached_property
+    def _attacks(self) -> frozenset[str]:
+        """The attacks of a study, where their names are their author's own."""
+        return frozenset(name for audit in self.audits for name in audit.labels)
+
+    @cached_property
     def tables(self) -> list[Table]:
         found, heading, lead = [], "", ""
         for block in self.document.blocks if self.is_on_topic else ():
             if block.rows:
-                found.append(Table(block, [lead, *(string for _, string in split(lead))][-1], heading))
+                found.append(Table(block, [lead, *(string for _, string in split(lead))][-1], heading, self._attacks))
             lead = block.text.string[-600:] if block.kind in ("prose", "item", "caption") else ""
             heading = block.text.string if block.kind == "heading" else heading
         return found
@@ -108,6 +121,7 @@ class Draft:
     def names(self) -> Names:
         cells = [result for table in self.tables for result in table.results]
         named: list[tuple[Facet, str]] = [("model", name_key(audit.model)) for audit in self.audits]
+        named += [("attack", name) for name in self._attacks if name not in FAMILIES and name.isalpha()]
         for facet in ("model", "variant"):
             named += [(facet, str(value)) for result in cells for value in result.get(facet)]
         marked = Counter(key for table in self.tables for key in table.own)
@@ -117,7 +131,15 @@ class Draft:
         models = {name for facet, name in named if facet == "model"}
         known = [name for name in proposed if name in models]
         own = next(iter(marked)) if len(marked) == 1 else (known or proposed or [OWN])[0]
-        return Names([*named, ("model", own)], own, " ".join(table.caption for table in self.tables))
+        captions = " ".join(table.caption for table in self.tables)
+        return Names([*named, ("model", own)], own, captions, {1, *(audit.top_k for audit in self.audits)})
+
+    @cached_property
+    def proof(self) -> Sentence | None:
+        """The first sentence that names a proof, other than the one which the evidence records."""
+        solved = any(audit.proved for audit in self.audits)
+        own = (s for s in self.sentences if s not in self.vouched and not (solved and SOLVER.search(s.string)))
+        return next((sentence for sentence in own if PROOF.search(sentence.string)), None)
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -131,6 +153,13 @@ class Draft:
                 )
                 found.append(Statement(sentence, self.names, found[-1] if follows else None))
         return found
+
+    @cached_property
+    def most_named(self) -> Value:
+        """The model that most sentences with results speak of."""
+        named = Counter(model for each in self.statements if each.results for model in each.subject)
+        del named["baseline"]
+        return named.most_common(1)[0][0] if named else OWN
 
     @property
     def _parts(self) -> list[Statement | Table]:
@@ -186,12 +215,27 @@ class Draft:
         return found
 
     @cached_property
+    def results_in(self) -> dict[Sentence, list[Result]]:
+        return {each.sentence: each.results for each in self.statements}
+
+    @cached_property
+    def tabulated(self) -> set[float]:
+        """Every number in a table, whether or not it was understood, also as a percentage."""
+        cells = (cell.string for block in self.document.blocks for row in block.rows for cell in row)
+        numbers = {float(number) for number in re.findall(r"\d*\.?\d+", " ".join(cells))}
+        return numbers | {round(100 * number, 6) for number in numbers}
+
+    @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.audits, self.results, self.names.own)
 
     def completed(self, setting: Setting, sentence: Sentence | None) -> Setting:
         heading = self._heading(sentence.heading if sentence else "")
         filled = {**self.stated, **heading, **{facet: values for facet, values in setting.items() if values}}
+        if setting.get("attack", frozenset()) == {ATTACKED} and "attack" in heading:
+            filled["attack"] = heading["attack"]
+        elif not setting.get("attack"):
+            filled.pop("attack", None)
         filled["model"] = frozenset(self.names.model(str(key)) for key in setting.get("model", ()))
         unused = ("bound", "norm", "steps") if filled.get("attack", frozenset()) == {CLEAN} else ()
         return {facet: values for facet, values in filled.items() if values and facet not in unused}
@@ -199,8 +243,11 @@ class Draft:
     @staticmethod
     @lru_cache(maxsize=256)
     def _heading(heading: str) -> Setting:
+        found = setting_of(read_terms(heading)[0])
+        attacks = found.get("attack", frozenset())
+        of_attack = len(attacks) == 1 and attacks.isdisjoint((CLEAN, WORST)) and "train" not in heading.lower()
         return {
-            f: v for f, v in setting_of(read_terms(heading)[0]).items() if f in ("bound", "norm", "dataset")
+            f: v for f, v in found.items() if f in ("bound", "norm", "dataset") or (f == "attack" and of_attack)
         }
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 from claimforge.errors import InputError
 from claimforge.linter.readers import read_file
-from claimforge.linter.results.audits import Audit, from_bundle, from_macros
+from claimforge.linter.results.audits import Audit, from_bundle, from_macros, from_study
 
 if TYPE_CHECKING:
     from claimforge.evidence.bundle import BundleLike
 
 MAX_MACRO_SETS = 26  # one for each letter
-MARKS = ("bagit.txt", "data/evidence.json")  # a bundle has these files
+MARKS = ("bagit.txt", "data/evidence.json", "data/study.json")  # a bundle or a study has one of these
 
 
 @dataclass
@@ -76,9 +76,13 @@ def _add_macros(found: EvidenceSet, path: Path) -> None:
 
 def _add_bundle(found: EvidenceSet, source: "BundleLike") -> None:
     from claimforge.claims.macros import macros
-    from claimforge.evidence.bundle import open_bundle
+    from claimforge.claims.table import ResultsTable
+    from claimforge.evidence.study import StudyBundle, open_any
 
-    bundle = open_bundle(source)
+    bundle = open_any(source)
+    if isinstance(bundle, StudyBundle):
+        found.audits += from_study(ResultsTable(bundle))
+        return
     if len(found.audits) < MAX_MACRO_SETS:
         found.macros |= macros(bundle.evidence, len(found.audits))
     found.audits.append(from_bundle(bundle))

@@ -14,7 +14,7 @@ FAMILIES = {
     "apgd": r"(?i:a(?:uto)?-?pgd|auto[- ]?projected ?gradient ?descent)",
     "pgd": r"(?i:(?:c|l2|linf)?pgd|projected[- ]?gradient(?:[- ]?descent)?)",
     "bim": r"(?i:bim\b|[imd]i?-?fgsm|basic ?iterative|momentum ?iterative|iterative fgsm)|MIM\b",
-    "fgsm": r"(?i:r?-?fgsm|fgm\b|fast ?gradient)",
+    "fgsm": r"(?i:r?-?fgsm|fg[ms]\b|fast ?gradient)",
     "cw": r"(?i:c ?& ?w|carlini(?:[-– ]{1,2}| and | & )wagner|carlinil)|CW",
     "deepfool": r"(?i:deep ?fool)",
     "square": r"(?i:square[- ]?(?:attack|search))|Square\b",
@@ -33,7 +33,7 @@ FAMILIES = {
     "normless": r"(?i:textfooler|bert-?attack|textbugger|deepwordbug|hotflip|pwws|gcg\b|autodan|badnets?|jailbreak"
     r"|prompt[- ]injection|poison|backdoor|trojan|membership[- ]inference|patch attack"
     r"|adversarial (?:patch|graffiti|sticker|suffix)|(?:synonym|word|character)[- ](?:substitution|swap|level)"
-    r"|paraphras|one[- ]pixel|typo)",
+    r"|paraphras|homoglyph|graffiti|one[- ]pixel|typo)",
 }
 ATTACK = Lazy(r"\b(?=\w)(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in FAMILIES.items()) + ")")
 # These search for the smallest change, so their results need no bound to be read.

@@ -27,7 +27,7 @@ SLASHED = (
 LONE_COUNT = (  # "143 survived", "broke 57": out of the sample that the sentence names
     r"(?<![\w.,/-])(?P<lone>\d{1,6}(?:,\d{3})?)(?= (?:of them |\w{4,8}s )?(?:still )?"
     r"(?:surviv|remain|stay|successful|unbroken|correct\b|were (?:still |correct|flip|misc|broke|fool)))"
-    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=succeeded on )|(?<=succeeded )(?=\d+ times))"
+    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=proved for )|(?<=broken for )|(?<=succeeded on )|(?<=succeeded )(?=\d+ times))"
     r"(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
 )
 FIGURE = Lazy(
@@ -39,7 +39,7 @@ FIGURE = Lazy(
 HEDGE = Lazy(
     r"(?i)(?:(?P<below>under|below|less than|at most|no more than|up to|<|≤)"
     r"|(?P<above>(?<!no )more than|over|above|at least|exceed\w{0,3}|>|≥)"
-    r"|(?P<about>about|around|roughly|nearly|almost|approximately|close to|some|~|≈)) ?$"
+    r"|(?P<about>about|around|roughly|near(?:ly)?|almost|approximately|close to|some|~|≈)) ?$"
 )
 LEVEL = Lazy(
     r"(?i) (?:(?:exact|binomial|bootstrap|wilson|two-sided) )?(?:confidence|interval|ci\b|clopper|upper|lower bound)"

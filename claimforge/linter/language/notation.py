@@ -18,10 +18,11 @@ NORM = (
     r"(?<![^\W\d])(?:[lℓ]|ell)[-_^ {]{0,2}"
     r"(?:∞|inf(?:ty|inity)?\b|oo\b|[012₀₁₂](?![\d.]\d|\w)|(?<=-)two|(?<=-)one)"
     r"|(?:\b(?:max(?:imum)?|infinity|inf|sup(?:remum)?|two|one|[12])|∞)[- ]norm|euclidean|manhattan|chebyshev"
+    r"|\bpatch(?:es)?(?= ε| of side)|(?<=[×x]\d )patch|(?<=[×x]\d\d )patch|(?<=[×x] \d )patch"
     r"|\bp ?= ?(?:∞|inf\b|[12](?![\d.]))|[‖|ε]_?[∞12](?!\d)"
     r"|\bnorm ?[=: ] ?[\"']?(?:np\.)?(?:inf(?:inity)?|∞|(?<=[=:])[12]\b|(?<=[=:] )[12]\b)"
 )
-NORM_HINTS = "∞|ℓ|l2|l1|l0|l_|l-|l₂|l₁|l 2|inf|loo|ell2|norm|euclid|manhattan|chebyshev|‖|p=|p ="
+NORM_HINTS = "∞|ℓ|l2|l1|l0|l_|l-|l₂|l₁|l 2|inf|loo|ell2|norm|euclid|manhattan|chebyshev|‖|p=|p =|patch"
 BOUND = (
     r"ε|ϵ|\beps(?:ilons?)?\b|\b(?:budgets?|radius|radii|bounds?|bounded by|strength"
     r"|cut-?off|cap|limit(?=(?: of)? \d{0,3}[./]\d)|ball of)\b"
@@ -35,7 +36,7 @@ BOUND = (
 LINK = (
     r"(?: {0,3}(?:<=|[=:≤<≈∈(\[{`]"
     r"|\b(?:of|is|was|to|at|set|fixed|equals?|up|most|an?|in|from|within|values?|size|ε|eps|epsilon"
-    r"|the range|rang(?:es?|ing)|between|var(?:ies|ied|ying))\b)){0,5} {0,3}"
+    r"|the range|rang(?:es?|ing)|between|by|var(?:ies|ied|ying))\b)){0,5} {0,3}"
 )
 # A list ends before a number that counts something: "ε = 0.1, 500 images".
 NO_UNIT = (
@@ -105,6 +106,9 @@ VALUED: dict[Part, list[Lazy]] = {
             rf"(?:{NORM})(?:[- ](?:norm|ball|distance|bounded|constraint))?{LINK}{VALUES}{NO_UNIT}(?![-\w]|\.\d)",
             NORM_HINTS,
         ),
+        Lazy(r"(?<![\d.])(?P<values>\d{1,3}) ?[×x] ?(?P=values) (?=patch)", "patch"),
+        Lazy(r"patch(?:es)? of side (?P<values>\d{1,3})\b", "patch"),
+        Lazy(rf"(?:at most|up to) (?P<values>{COUNT}) pixels\b", "pixels"),
         Lazy(rf"\((?:{NORM}), (?P<values>0?\.\d{{1,6}}|\d{{1,2}})[,)]", "(l|(ℓ"),
         Lazy(rf"(?<=% at )(?P<values>{VALUE})(?= and |[,;]|\.?$)", "% at "),
         Lazy(

@@ -52,6 +52,8 @@ def _named(string: str, lower: str) -> Iterator[Mention]:
 
 
 def _norm_name(written: str) -> str:
+    if "patch" in written:
+        return "patch"
     if re.search("∞|inf|oo|max|sup|cheb", written):
         return "linf"
     return "l2" if re.search("[2₂]|two|euclid", written) else "l0" if re.search("[0₀]", written) else "l1"

@@ -32,6 +32,7 @@ def read(source: Source, values: Mapping[str, str] | None = None) -> Document:
         for name, macro in reader.defined.macros.items()
         if EXPORTED.match(name) and not macro.arguments
     }
+    exported |= {key[1:]: macro for key, macro in reader.named.items() if key.startswith("|cf") and "|" in key[1:]}
     document.macros = {name: plain_text(spelled(macro.body)) for name, macro in exported.items()}
     return document
 
@@ -46,6 +47,7 @@ class _Reader:
         self.values = values
         self.stream = Stream()
         self.defined = Definitions()
+        self.named: dict[str, Macro] = {}  # by "export|macro|argument|…"
         self.seen = {Path(source.path).resolve()} if source.path else set()
         self.kind: Kind = "prose"
         self.text = Text(source)
@@ -138,8 +140,25 @@ class _Reader:
             self._preamble(name, token)
         elif name in known.INPUTS:
             self._input(token)
+        elif name == "\\cfDefine":
+            export, key = (_key(self.stream.argument()) for _ in range(2))
+            self.named[f"|{key}"] = self.named[f"{export}|{key}"] = Macro(0, self.stream.argument(long=True))
+        elif name in known.NAMED:
+            self._named(name, token)
         elif not (self._table_command(name, token) or self._expand(name, token)):
             self._structure(name, token)
+
+    def _named(self, name: str, token: Token) -> None:
+        """A value that claimforge exports by name: from the export if the draft inputs it, or else the evidence."""
+        export = _key(self.stream.option() or []) if self.stream.peek() == "[" else ""
+        key = "|".join([name[1:], *(_key(self.stream.argument()) for _ in range(known.NAMED[name]))])
+        call = token._replace(end=max(token.end, self.stream.end))
+        if macro := self.named.get(f"{export}|{key}"):
+            self.stream.push([each._replace(source=call.source, start=call.start, end=call.end) for each in macro.body])
+        elif key in self.values:
+            self._write(self.values[key], call)
+        elif self.named or (self.values and known.NAMED[name]):
+            self.document.unread.append((call.span, f"{call.span.text} has no value, so it was not read"))
 
     def _expand(self, name: str, token: Token) -> bool:
         if name == "\\onedot":  # conference templates define it by looking ahead
@@ -325,6 +344,10 @@ class _Reader:
         within = self.document.sources[0].within
         allowed = (Path(path) for path in paths if within is None or Path(path).is_relative_to(within))
         return next((path for path in allowed if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
+
+
+def _key(tokens: list[Token]) -> str:
+    return spelled(tokens).replace("\\", "")
 
 
 def _has_prose(source: Source) -> bool:

@@ -168,6 +168,13 @@ HEADINGS = {
     "\\paragraph",
     "\\icmltitle",
 }
+# The macros that claimforge exports by name, and how many arguments each takes.
+NAMED = {
+    **dict.fromkeys(_all("cfResult cfSpread cfDifference cfDifferenceInterval cfPValue", 0, ""), 3),
+    **dict.fromkeys(_all("cfInterval cfClaimOf cfShortClaimOf", 0, ""), 2),
+    "\\cfClean": 1,
+    "\\cfTable": 0,
+}
 INPUTS = {"\\input", "\\include", "\\subfile"}
 
 # Tabular environments, and how many arguments come before the cells.

@@ -14,6 +14,7 @@ from claimforge.linter.results.result import CLEAN, WORST, Facet, Result, Rows, 
 from claimforge.linter.results.terms import attack_keys, dataset_key, name_key
 
 if TYPE_CHECKING:
+    from claimforge.claims.table import Entry, ResultsTable
     from claimforge.evidence.bundle import Bundle
     from claimforge.evidence.schema import Evidence
 
@@ -23,6 +24,10 @@ SETTINGS = {
     "step size": ("eps_step", "alpha", "step_size", "eps_iter"),
     "restarts": ("num_random_init", "nb_random_init", "nb_restarts", "restarts", "n_restarts"),
 }
+EXPORTED_CLAIM = re.compile(
+    rf"within (?P<norm>{'|'.join(NORMS.values())}) ε = (?P<eps>\S+) for (?P<survivors>[\d,]+) of "
+    r"(?P<examples>[\d,]+)(?P<sample>.*?) (?P<clean>[\d,]+) correct before attack"
+)
 MACRO = re.compile(r"cf(?P<letter>[B-Z](?=[A-Z]))?(?P<name>[A-Z][a-z]\w*)")
 
 
@@ -47,6 +52,10 @@ class Audit:
     clean_correct: int
     targeted: bool = False
     top_k: int = 1
+    masked: bool = False
+    rejects: bool = False
+    proved: int = 0
+    labels: set[str] = field(default_factory=set)  # the keys of the names that a study gives its attacks
     data: str = ""  # the same for audits of the same rows
     dataset: str = ""
     sha256: str = ""
@@ -91,16 +100,25 @@ class Audit:
             readings += [("error", clean - correct, clean)]
         setting = dict(self.setting)
         setting.update((cast(Facet, facet), frozenset(values)) for facet, values in facets.items())
-        results = [_result(setting, metric, 100 * k / n, (round(k), n)) for metric, k, n in readings if n]
+        results = [_result(setting, metric, 100 * k / n, _tally(k, n)) for metric, k, n in readings if n]
         for result in results:
             result.source = self.name
             result.rows = Rows(self.data, partial(self.correct_rows, kind)) if self.correct_rows else None
         if total:
             self.outcomes.append(Outcome(kind, title, results, self))
 
+    def add_proved(self) -> None:
+        if self.examples:
+            self.add_to_worst("certified", 100 * self.proved / self.examples, (self.proved, self.examples))
+
     def add_to_worst(self, metric: str, value: float, tally: tuple[int, int] | None = None) -> None:
         if worst := self.worst:
             worst.results.append(_result(worst.results[0].setting, metric, value, tally))
+
+
+def _tally(count: float, total: int) -> tuple[int, int] | None:
+    """A mean over seeds is no count."""
+    return (round(count), total) if abs(count - round(count)) < 0.01 else None
 
 
 def _result(setting: Setting, metric: str, value: float, tally: tuple[int, int] | None) -> Result:
@@ -117,7 +135,19 @@ def _setting(model: str, norm: str, eps: float, dataset: str) -> Setting:
     return {facet: frozenset([value]) for facet, value in values.items() if value != ""}
 
 
-def from_bundle(bundle: "Bundle") -> Audit:
+def from_study(table: "ResultsTable") -> Iterator[Audit]:
+    for entry in table.entries.values():
+        cell = next(cell for cell in entry.cells if cell.evidence.verdict == entry.verdict)
+        audit = from_bundle(cell.bundle, entry)
+        audit.name = str(table.study.path or "the study")
+        for outcome in audit.outcomes:
+            for result in outcome.results:
+                result.source = audit.name
+        yield audit
+
+
+def from_bundle(bundle: "Bundle", entry: "Entry | None" = None) -> Audit:
+    """`entry` is its place in a study."""
     evidence = bundle.evidence
     result, threat, effort = evidence.result, evidence.threat, evidence.scope.effort
     audit = Audit(
@@ -130,6 +160,9 @@ def from_bundle(bundle: "Bundle") -> Audit:
         clean_correct=result.clean_correct,
         targeted=threat.targeted,
         top_k=threat.top_k,
+        masked=threat.mask is not None,
+        rejects=threat.reject is not None,
+        proved=result.proved,
         data=evidence.data.sha256,
         dataset=evidence.data.name or "",
         sha256=evidence.model.sha256,
@@ -147,9 +180,8 @@ def from_bundle(bundle: "Bundle") -> Audit:
     audit.add("worst", "all attacks together", result.survivors, attack={WORST})
     for end, share in zip(("low", "high"), result.interval or (), strict=False):
         audit.add_to_worst(f"interval's {end} end", 100 * share)
-    if (proved := getattr(result, "proved", None)) and result.examples:
-        audit.add_to_worst("certified", 100 * proved / result.examples, (proved, result.examples))
-    _add_audited(audit, evidence)
+    audit.add_proved()
+    _add_audited(audit, evidence, entry)
     for source in evidence.sources:
         if source.role == "search":
             audit.attacks |= (named := attack_keys(source.name))
@@ -160,7 +192,8 @@ def from_bundle(bundle: "Bundle") -> Audit:
     return audit
 
 
-def _add_audited(audit: Audit, evidence: "Evidence") -> None:
+def _add_audited(audit: Audit, evidence: "Evidence", entry: "Entry | None") -> None:
+    """In a study an attack's figure is the mean over the seeds, or that of one seed."""
     if not (audited := evidence.audited):
         return
     named = attack_keys(audited.name)
@@ -175,12 +208,21 @@ def _add_audited(audit: Audit, evidence: "Evidence") -> None:
     for part, values in recorded.items():
         if values:  # no random start is one run
             audit.setup[part] = values | ({1} if values == {0} else set())
-    counts = [share * audit.examples for share in (audited.accuracy, audited.reported) if share is not None]
+    shares = [audited.accuracy, audited.reported]
+    if entry:
+        shares = [entry.share, *entry.shares, entry.reported, *shares]
+        audit.labels = {name_key(entry.attack)}
+        recorded["steps"] = recorded["steps"] or _steps_in(entry.attack)
+    counts = [share * audit.examples for share in shares if share is not None]
     counts += [
         audit.clean_correct - n for n in (audited.valid_successes, audited.claimed_successes) if n is not None
     ]
     for count in dict.fromkeys(round(count, 6) for count in counts):
-        audit.add("audited", audited.name, count, attack=set(named), steps=set(recorded["steps"]))
+        audit.add("audited", audited.name, count, attack=set(named or audit.labels), steps=set(recorded["steps"]))
+
+
+def _steps_in(name: str) -> set[float]:
+    return {number.value for each in mentions(name) if each.part == "steps" for number in each.numbers}
 
 
 def _own_words(evidence: "Evidence") -> Iterator[str]:
@@ -205,7 +247,36 @@ def from_macros(macros: Mapping[str, str], name: str) -> dict[int, Audit]:
         if match := MACRO.fullmatch(macro):
             exports.setdefault(ord(match["letter"] or "A") - ord("A"), {})[match["name"]] = value
     needed = {"Verdict", "Model", "Norm", "Eps", "Sample", "Wrapper"}
-    return {index: _from_export(values, name) for index, values in exports.items() if needed <= values.keys()}
+    found = {index: _from_export(values, name) for index, values in exports.items() if needed <= values.keys()}
+    return found or dict(enumerate(_from_named(macros, name)))
+
+
+def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
+    """A study's export: an audit for each `cfResult|model|attack|bound`. Its claim gives the norm and the sample."""
+    for key, value in macros.items():
+        match key.split("|"):
+            case ["cfResult", model, attack, bound] if found := EXPORTED_CLAIM.search(
+                claim := macros.get(f"cfClaimOf|{model}|{bound}", "")
+            ):
+                norm = next(key for key, written in NORMS.items() if written == found["norm"])
+                survivors, examples, clean = (
+                    int(found[part].replace(",", "")) for part in ("survivors", "examples", "clean")
+                )
+                setting = _setting(model, norm, parse(found["eps"])[0].value, found["sample"])
+                short = macros.get(f"cfShortClaimOf|{model}|{bound}", "")
+                audit = Audit(name, model, "stands", claim, setting, examples, clean, own_words=(claim, short))
+                audit.targeted = "targeted counterexample" in claim
+                audit.add("clean", "no attack", clean, attack={CLEAN})
+                audit.add("worst", "all attacks together", survivors, attack={WORST})
+                if attack != WORST:
+                    audit.labels, audit.attacks = {name_key(attack)}, attack_keys(attack)
+                    audit.knows_attacks = bool(audit.attacks)
+                    count = parse(value)[0].value * examples / 100
+                    count = round(count) if abs(count - round(count)) <= examples / 2000 else count
+                    audit.add(
+                        "audited", attack, count, attack=set(audit.attacks or audit.labels), steps=set(_steps_in(attack))
+                    )
+                yield audit
 
 
 def _from_export(values: Mapping[str, str], name: str) -> Audit:
@@ -224,13 +295,15 @@ def _from_export(values: Mapping[str, str], name: str) -> Audit:
         examples=int(number("Sample")),
         clean_correct=int(number("CleanCorrect")),
         targeted="targeted counterexample" in values.get("Claim", ""),
+        proved=int(number("Proved")),
         attacks=attack_keys(values.get("Attack", "")),
-        own_words=(values.get("Claim", ""),),
+        own_words=(values.get("Claim", ""), values.get("ShortClaim", "")),
     )
     ends = {end.value for each in mentions(values["Wrapper"]) if each.part == "range" for end in each.numbers}
     audit.setup = {"sample": {audit.examples}, "range": ends}
     audit.add("clean", "no attack", audit.clean_correct, attack={CLEAN})
     audit.add("worst", "all attacks together", number("Survivors"), attack={WORST})
+    audit.add_proved()
     for end in ("low", "high") if "IntervalLow" in values else ():
         audit.add_to_worst(f"interval's {end} end", number(f"Interval{end.title()}"))
     return audit

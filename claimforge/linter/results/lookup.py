@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from claimforge.linter.language.attacks import FAMILIES
 from claimforge.linter.results.audits import Audit, Outcome
 from claimforge.linter.results.result import ATTACKED, CLEAN, WORST, Facet, Result, Setting, Value, differing
 
@@ -14,7 +15,9 @@ class Lookup:
         self.audits = audits
         self.cells = [result for result in results if result.cell]
         self._cells: dict[Value | None, list[Result]] = defaultdict(list)
+        self.by_value: dict[float, list[Result]] = defaultdict(list)
         for cell in self.cells:
+            self.by_value[round(cell.value, 6)].append(cell)
             self._cells[cell.only("model")].append(cell)
         self._audits: dict[Value, list[Audit]] = defaultdict(list)
         for audit in audits:
@@ -75,14 +78,18 @@ def under_attack(setting: Setting, audit: Audit) -> Iterator[Outcome]:
     for outcome in audit.outcomes:
         first = outcome.results[0]
         if outcome.kind in ("audited", "search"):
-            by_name = not named.isdisjoint(first.get("attack")) or (named and not first.get("attack"))
+            by_name = not named.isdisjoint(first.get("attack")) or (
+                named and not audit.knows_attacks and (not first.get("attack") or named & FAMILIES.keys())
+            )
             by_steps = not (steps and first.get("steps")) or not steps.isdisjoint(first.get("steps"))
             if ATTACKED in attacks or (by_name and by_steps):
                 fitting.append(outcome)
         elif outcome.kind == "clean" and CLEAN in attacks:
             fitting.append(outcome)
     # The worst case goes by the name of claimforge's own attacks too, but not by that of the audited one alone.
-    searched = any(outcome.kind == "search" for outcome in fitting) or not audit.knows_attacks
+    searched = any(outcome.kind == "search" for outcome in fitting) or not (
+        audit.knows_attacks or audit.labels
+    )
     pooled = named <= audit.attacks and (len(named) > 1 or audit.is_export)
     if audit.worst and (ATTACKED in attacks or WORST in attacks or (named and (searched or pooled))):
         yield audit.worst

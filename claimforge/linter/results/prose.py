@@ -50,7 +50,7 @@ LISTED = Lazy(r"[ %]*(?:,|/|,? ?and|vs\.?|versus) *(?:the )?")
 AS_RIVAL = Lazy(
     r"(?i)\b(?:over|than|above|below|unlike|against|versus|vs\.?|(?:compared|relative|contrast) (?:to|with)|(?:up)?on"
     r"|outperform\w*|beat\w*|surpass\w*|exceed\w*|trail\w*|behind|(?:superior|inferior) to)(?: (?:that"
-    r"|those) of)?(?: the)? $"
+    r"|those) of)?(?: the(?: \w+est| best| next[- ]best)?)? $"
 )
 OWNER_AFTER = Lazy(
     r"(?i)[ %)]*(?:(?:robust|clean|natural|accuracy|achieved|obtained|reached) )*(?:for|of|with|by|\() ?(?:the )?"
@@ -75,7 +75,7 @@ OTHER_AFTER = Lazy(
     r"|clean (?:ex|sam|data|im)|threshold|training|validation|label)"
 )
 NOT_OURS = Lazy(
-    r"(?i)\bet al\b(?!\.?,? ?[(\d])|^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published"
+    r"(?i)\bet al\b(?!\.?,? ?[(\d])|^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published|earlier (?:stud|work)\w+"
     r"|literature|leaderboard)\b"
     r"|(?:\[cite\]|\d{4}\)) (?:report|achiev|obtain|reach|show|find|found)|reported (?:in|by)|\b(?:hope"
     r"|expect|aim|goal|would"
@@ -84,15 +84,19 @@ NOT_OURS = Lazy(
 QUALIFIED = Lazy(
     r"(?i)\b(?:without(?! (?:any |an )?attack)|w/o|ablat\w+|remov\w+|replac\w+|adding|variant|per-class"
     r"|class(?:es)?|subset|average[ds]?|mean"
-    r"|epochs?|seeds?|black-box|transfer\w*|validation|training (?:set|data|acc\w+)|top-5|fine-?tun\w+"
+    r"|epochs?|seeds?|black-box|transfer\w*|validation|training (?:set|data|acc\w+)|fine-?tun\w+"
     r"|retrain\w+|trained (?:with|on|for)"
-    r"|extra|additional|when(?! (?:\w+ ){0,2}(?:attacked|evaluated|tested))|initial\w*|at first|between"
-    r"|rang(?:es?|ing))\b"
+    r"|extra|additional|when(?! (?:\w+ ){0,2}(?:attacked|evaluated|tested|budget|bound|radius|ε))|initial\w*"
+    r"|at first|between"
+    r"|rang(?:es?|ing)|of (?:its|the) (?:clean|original) (?:value|acc\w+|perf\w+))\b"
 )
 NAME = Lazy(
     r"\b(?:[A-Z][a-z]*[A-Z\d][\w+-]*|(?<=[a-z,] )[A-Z][a-z][\w-]+"
     r"|(?<![\w ])(?!It|Th|Acc|Rob|Clean|Attack)[A-Z][a-z]+(?= (?:reach|achiev|attain|obtain|keep|retain|has\b|get)))"
 )
+# A heading that runs into its sentence. Its capitals name nothing.
+RUN_IN = Lazy(r"\W*[A-Z][\w-]+(?: [\w-]+){1,4}(?: \([^()]*\))?: (?=(?:\S+ ){5})")
+TOP_K = Lazy(r"(?i)\btop[- ](\d+)\b")
 NOT_NAMES = Lazy(
     r"(?:Tab|Fig|Sec|Eq|Appendix|Chapter|CI\b|ART\b|ASR|L\d|Clopper|Pearson|Wilson|Acc|Attack|Test|Top|Rate)\w*"
 )
@@ -120,10 +124,12 @@ class Statement:
         rest = blanked(
             self.string, [*known, *(found.span() for found in re.finditer(r"\(sha256[^)]*\)", self.string))]
         )
+        title = run_in.end() if (run_in := RUN_IN.match(self.string)) else 0
         found = (
             match
             for match in NAME.all(rest)
             if not NOT_NAMES.fullmatch(match[0]) and match[0] not in self._names.captions
+            if not (match.end() < title and match[0].isalpha() and match[0].istitle())
         )
         return [Term("model", name_key(match[0]), *match.span()) for match in found]
 
@@ -148,7 +154,8 @@ class Statement:
     def doubt(self) -> str:
         if not self.is_own:
             return NOT_ASSERTED
-        qualifier = QUALIFIED.search(self.string)
+        other_k = (found for found in TOP_K.all(self.string) if int(found[1]) not in self._names.top_k)
+        qualifier = QUALIFIED.search(self.string) or next(other_k, None)
         return f'"{qualifier[0]}" may point to another experiment' if qualifier else ""
 
     @cached_property
@@ -186,6 +193,9 @@ class Statement:
         models = [self._model(group, *edge) for group, edge in zip(groups, pairwise(edges), strict=True)]
         for stated, model in zip(own, models, strict=True):
             stated |= {"model": model} if model else {}
+        for stated, group in zip(own, groups, strict=True):
+            if len(stated.get("metric", ())) > 1:
+                stated["metric"] = self._metric(stated["metric"], group[0])
         self._distribute(groups, own)
         found = []
         for index, group in enumerate(groups):
@@ -199,6 +209,13 @@ class Statement:
                 doubt = self.doubt or self._stranger(setting, edges[index], edges[index + 1])
                 found.append(Result(figure, setting, span, self.sentence, doubt=doubt, free=free))
         return [*found, *self._intervals(found)]
+
+    def _metric(self, named: frozenset[Value], figure: Figure) -> frozenset[Value]:
+        """Of several near a figure: a proof of anything is a proof, and else the one that follows at once is meant."""
+        if "certified" in named:
+            return frozenset(["certified"])
+        after = (t for t in self.terms if t.facet == "metric" and 0 <= t.start - figure.percent.end <= 1)
+        return frozenset(term.value for term in after) or named
 
     def _groups(self) -> list[list[Figure]]:
         """A count and the percentage that restates it are one group."""
@@ -290,8 +307,10 @@ class Statement:
         ):
             own[index]["attack"] = setting["attack"]
         setting = {"model": earlier[0] if earlier else self.subject, **setting, **own[index]}
+        if own[index].get("bound") and not own[index].get("attack") and setting.get("attack") == {CLEAN}:
+            del setting["attack"]  # "from 90% on clean images to 5% at ε = 8/255"
         if not setting.get("attack") and (
-            setting.get("bound") or setting.get("norm") or setting.get("metric", frozenset()) == {"success"}
+            setting.get("bound") or setting.get("norm") or setting.get("metric") in ({"success"}, {"certified"})
         ):
             setting["attack"] = frozenset([ATTACKED])
         if setting.get("attack", frozenset()) == {CLEAN}:

@@ -46,6 +46,7 @@ FILLER = Lazy(
     r"(?i)\[cite\]|\b(?:test|top-?1|under|against|at|on|with|after|the|of|in|rate|score|value|result|eps(?:ilon)?"
     r"|steps?|examples|images|data|norm|case|art)\b|[εϵ%↑↓]|[\W_]"
 )
+QUANTITY = Lazy(r"[~≈<>+−-]?[\d.,]+ ?(?:[×x%]|[a-z]{1,4})?")  # "35.0×" and "2 hrs" name no model
 OF_SETUP = Lazy(r"(?i)set-? ?up|setting|protocol|config|parameter|threat model|experiment")
 MAX_LABEL, MAX_HEADERS = 300, 4
 
@@ -64,8 +65,11 @@ class Label(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def read_label(text: str) -> Label:
+def read_label(text: str, attacks: frozenset[str] = frozenset()) -> Label:
+    """`attacks` has the keys of those that a study's author named."""
     text = " ".join(text.split())[:MAX_LABEL]
+    if attacks and name_key(text) in attacks:
+        return Label(text, [Term("attack", name_key(text), 0, len(text))], [], "")
     alone = {
         "none": CLEAN,
         "standard": CLEAN,
@@ -74,6 +78,7 @@ def read_label(text: str) -> Label:
         "sa": CLEAN,
         "ra": ATTACKED,
         "all": WORST,
+        "verified": WORST if attacks else "",  # as a study's table heads it
     }
     if attack := alone.get(FILLER.compiled.sub("", text).lower()):
         return Label(text, [Term("attack", attack, 0, len(text))], [], "")
@@ -93,11 +98,11 @@ def _as_setting(header: str, value: str) -> Label:
 
 
 class Table:
-    def __init__(self, block: Block, lead: str, heading: str) -> None:
+    def __init__(self, block: Block, lead: str, heading: str, attacks: frozenset[str]) -> None:
         """`lead` is the sentence just above, which serves when there is no caption."""
         self.block, rows = block, block.rows
         self.caption = " ".join((block.text.string.strip() or lead).split())[: 2 * MAX_LABEL]
-        self.heading = heading
+        self.heading, self._attacks = heading, attacks
         if len(rows[0]) == 2 and _number_in(rows[0][1]):
             self.first_row = 0  # a list of names and values
         else:
@@ -128,7 +133,7 @@ class Table:
         labels = [f"ε = {text}" if of_bounds and CELL.fullmatch(text) else text for text in texts if text]
         if len(labels) > 1 and labels[-1].startswith("ε = ") and SETTING.fullmatch(labels[-2]):
             labels[-2:] = [_as_setting(labels[-2], labels[-1][4:]).text]
-        return [read_label(label) for label in labels]
+        return [read_label(label, self._attacks) for label in labels]
 
     def _title(self, column: int) -> str:
         """In a corner above names, "ε" is the title of the bounds beside it."""
@@ -168,7 +173,7 @@ class Table:
                     above[column] = _as_setting(self._title(column), text)
                 elif text or column:
                     above[column] = (
-                        read_label(text) if text or column not in above or column > 1 else above[column]
+                        read_label(text, self._attacks) if text or column not in above or column > 1 else above[column]
                     )
             found[index] = dict(above)
         return found
@@ -191,7 +196,7 @@ class Table:
             down = [row[column] for row in self._row_labels.values() if column in row and row[column].text]
             titled = MODELS.search(title) if "attack" not in title.lower() else None
             named = [label for label in down if label.rest]
-            if SETTING.fullmatch(title) or not down:
+            if SETTING.fullmatch(title) or not down or all(QUANTITY.fullmatch(label.text) for label in down):
                 continue
             if (
                 titled
@@ -331,6 +336,8 @@ class Table:
         number = parse(written[part])[0]
         words = " ".join(label.text for label in labels)
         in_percent = written["sign"] or "%" in words + self.caption
+        if self._largest[column] <= 1 and not written["sign"] and re.search(r"(?i)\b(?:au(?:ro)?c|f1)\b", words):
+            return Figure(number.scaled(100), form="share")
         if number.value <= 1 and not in_percent and (self._largest[column] <= 1 or self.width == 2):
             others = [top for at, top in self._largest.items() if at not in self._label_columns]
             if "." in written[part] and (

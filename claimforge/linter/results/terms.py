@@ -1,7 +1,7 @@
 """The words of a sentence or a label that say what was measured: each names one facet of a setting."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from claimforge.linter.language.lazy import Lazy
@@ -11,7 +11,11 @@ from claimforge.linter.results.result import ATTACKED, CLEAN, OWN, WORST, Facet,
 # Matched against lower-case text. A word is taken by the first pattern of its facet that fits.
 WORDS: dict[Facet, dict[str, str]] = {
     "metric": {
-        "certified": r"(?:certif\w+|verified|provabl[ey]|proved)(?: robust)?(?: acc\w*)?",
+        "certified": (
+            r"(?:certif\w+|provabl[ey]|prove[dns]?(?= (?:for|robust|safe|acc|that no|\d)|[.,;)]|$))"
+            r"(?: robust)?(?: acc\w*)?"
+        ),
+        "verified": r"verified(?: robust)?(?: acc\w*)?",  # by a proof for some authors, and by a recount for others
         "detection": r"detection(?: rate| accuracy)?",
         "success": (
             r"(?:attack )?success(?:es| rates?)?|asr|fooling(?: rate)?|evasion(?: rate)?(?! attack)|succeed\w*"
@@ -20,7 +24,7 @@ WORDS: dict[Facet, dict[str, str]] = {
         ),
         "error": r"err(?:or)?s?(?: rates?)?|rerr|misclassif\w+",
         "accuracy": r"acc(?:urac(?:y|ies))?|accurate|correct(?:ly)?|surviv\w+|right on|withst(?:ood|ands?)"
-        r"|no (?:targeted )?counterexamples?|failed to \w+|never (?:reached|driven)|robustness",
+        r"|not broken|unbroken|no (?:targeted |accepted )?counterexamples?|failed to \w+|never (?:reached|driven)|robustness",
         **{
             name: name
             for name in (
@@ -103,8 +107,10 @@ def dataset_key(name: str) -> str:
 class Names:
     """The names that a document's tables and its bundles give to models and their variants."""
 
-    def __init__(self, names: Iterable[tuple[Facet, str]] = (), own: str = OWN, captions: str = "") -> None:
-        self.own = own
+    def __init__(
+        self, names: Iterable[tuple[Facet, str]], own: str, captions: str, top_k: Collection[int]
+    ) -> None:
+        self.own, self.top_k = own, top_k
         self.captions = set(
             re.findall(r"[\w+-]+", captions)
         )  # an architecture named there is no other experiment
@@ -124,7 +130,7 @@ class Names:
         while index < len(words):
             longest = 5 if words[index][0].lower() in self._beginnings else 0
             for last in reversed(range(index, min(index + longest, len(words)))):
-                written = "".join(word[0] for word in words[index : last + 1])
+                written = "".join(word[0] for word in words[index : last + 1] if word[0].lower() != "full")
                 start, end = words[index].start(), words[last].end()
                 facet = self._facets.get(written.lower())
                 joined = string[start - 1 : start] == "-" or re.match(r"-[A-Z\d]", string[end : end + 2])
@@ -169,7 +175,9 @@ def read_terms(string: str, names: Names | None = None) -> tuple[list[Term], lis
     rest = blanked(string, (term[2:] for term in terms))
     scope, lower = mentions(rest), rest.replace("İ", "I").lower()
     for mention in scope:
-        if mention.part in ("attack", "norm") and mention.name and not mention.implied:
+        if mention.name == "normless" and "patch" in mention.written.lower():  # a threat, not one attack
+            terms += [Term("attack", ATTACKED, *mention[1:3]), Term("norm", "patch", *mention[1:3])]
+        elif mention.part in ("attack", "norm") and mention.name and not mention.implied:
             name = attack_key(mention)
             terms.append(
                 Term("attack" if mention.part == "attack" else "norm", name, mention.start, mention.end)

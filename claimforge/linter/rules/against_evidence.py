@@ -20,6 +20,8 @@ REFUTED = Lazy(
     r"|does not (?:hold|stand)|\b(?:reported|audited|claimed)\b(?!,)"
 )
 ROBUST_ACCURACY = Lazy(r"(?i)(?<!not )(?<!not a )(?<!not its )(?:robust|adversarial) acc|accuracy under")
+MASK = r"(?<!gradient )\bmask(?!ing)|frozen|freez|immutable|mutable|region|(?:only|just) (?:\w+ ){1,5}(?:may|can) "
+REJECTION = r"reject|abst[ae]|detect|refus|accepted counter"
 AUDITED_METRICS = {"accuracy", "error", "success", "interval's low end", "interval's high end"}
 NAMES = {"dataset": "data set", "steps": "number of steps"}
 
@@ -49,6 +51,7 @@ def _counted(outcome: Outcome, result: Result | None = None) -> str:
 class _Checker:
     def __init__(self, draft: Draft) -> None:
         self.draft, self.lookup = draft, draft.lookup
+        self._mentioned: dict[str, bool] = {}
 
     def judge(self, result: Result) -> Flag | Note:
         if result.sentence in self.draft.vouched:
@@ -91,7 +94,9 @@ class _Checker:
                 return "the evidence does not record this metric"
         if "model" in result.free and (self.lookup.unaudited or len(self.lookup.audited) < 2):
             return "it may be the figure of a model that has no bundle"
-        if all(audit.top_k > 1 for audit in audits):
+        if result.only("metric") == "certified" and self.draft.proof:
+            return "it may come from the proof that the document names"
+        if all(audit.top_k > 1 and not self._says(f"top[- ]{audit.top_k}", result) for audit in audits):
             return "the evidence is of top-k accuracy, which this may not be"
         if not result.get("attack"):
             return "it is not said whether this is under attack"
@@ -99,7 +104,7 @@ class _Checker:
         if datasets & self.draft.stated["dataset"] and not datasets & (result.get("dataset") or datasets):
             return "no bundle is of this data set"
         named = result.get("attack") - {ATTACKED, WORST, CLEAN}
-        if named and all(audit.is_export for audit in audits):
+        if named and all(audit.is_export and not audit.has_audited for audit in audits):
             return "exported macros hold the worst case only"
         if variants := result.get("variant") - {key for audit in audits for key in audit.setting["model"]}:
             return f'"{min(variants)}" may point to another experiment'
@@ -137,6 +142,8 @@ class _Checker:
         if audit.targeted and not self._says_targeted(result):
             message = "the evidence is for a targeted goal, so this is not robust accuracy"
             return self._flag(rules.TARGETED, result, audit, message)
+        if condition := self._unstated(result, audit):
+            return self._flag(rules.CONDITION, result, audit, f"the evidence holds only {condition}")
         if (
             outcome.kind in ("worst", "curve")
             or outcome.results[0].value == worst.results[0].value
@@ -235,16 +242,35 @@ class _Checker:
         return {cell.block for cell in self.lookup.cells if cell.get("attack") - {ATTACKED, WORST, CLEAN}}
 
     def _says_targeted(self, result: Result) -> bool:
-        return (
-            not (result.sentence and ROBUST_ACCURACY.search(result.sentence.string)) and self._mentions_target
-        )
+        plain = result.sentence and ROBUST_ACCURACY.search(result.sentence.string)
+        return not plain and self._mentions(r"\btarget(?!ed margin)")
+
+    def _unstated(self, result: Result, audit: Audit) -> str:
+        """What narrows the threat, and the document does not say."""
+        top_1 = result.sentence and re.search(r"(?i)top[- ]1\b", result.sentence.string)
+        if audit.top_k > 1 and (top_1 or not self._mentions(rf"top[- ]{audit.top_k}\b|{audit.top_k} best")):
+            return f"for top-{audit.top_k} accuracy"
+        if audit.masked and not self._mentions(MASK):
+            return "where a mask keeps part of each input fixed"
+        if audit.rejects and not self._mentions(REJECTION):
+            return "where a rejected input counts as withstood"
+        return ""
+
+    @staticmethod
+    def _says(pattern: str, result: Result) -> bool:
+        return bool(result.block and re.search(rf"(?i){pattern}\b", result.block.text.string))
+
+    def _mentions(self, pattern: str) -> bool:
+        if pattern not in self._mentioned:
+            self._mentioned[pattern] = bool(re.search(f"(?i){pattern}", self._text))
+        return self._mentioned[pattern]
 
     @cached_property
-    def _mentions_target(self) -> bool:
+    def _text(self) -> str:
         texts = (
             text for b in self.draft.document.blocks for text in (b.text, *(c for row in b.rows for c in row))
         )
-        return any(re.search(r"(?i)\btarget(?!ed margin)", text.string) for text in texts)
+        return "\n".join(text.string for text in texts)
 
 
 def _differences(setting: Setting, audit: Audit) -> list[str]:

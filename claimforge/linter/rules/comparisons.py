@@ -119,6 +119,8 @@ class _Clause:
         # Two figures side by side are what the difference is of, if it stands in their clause.
         beside = [r for r in results if self.start <= r.figure.percent.start < self.end]
         direct = len(results) == len(beside) == 2 and stated and not rival
+        if direct and beside[0].is_clean != beside[1].is_clean:  # what it gains on is then something unnamed
+            direct = not any(found["better"] for found in RELATION.all(self.string))
         loose = LOOSELY.search(self.string, max(0, found.start(unit) - 16), found.start(unit))
         if (
             self.statement.doubt

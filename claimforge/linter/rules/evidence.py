@@ -80,4 +80,14 @@ NOT_SIGNIFICANT = Rule(
     good="At L∞ ε = 8/255, MixAT keeps 143 of 200 test inputs correct and PGD-AT 139.",
     status="contradicted",
 )
-RULES = (MISMATCH, WITHHELD, OVERTURNED, UNSUPPORTED, WEAKER, TARGETED, NOT_SIGNIFICANT)
+CONDITION = Rule(
+    code="CL408",
+    name="unstated-condition",
+    summary="The evidence is for top-k accuracy, a mask or a model that may reject, and the document does not say so.",
+    why="Each makes the attacker's task harder, so the count can be far above plain robust accuracy.",
+    help="State the condition, with the result or in the set-up.",
+    bad=TRUE,
+    good="At L∞ ε = 8/255, 143 of 200 test inputs (71.5%) stayed correct in the top 5.",
+    status="contradicted",
+)
+RULES = (MISMATCH, WITHHELD, OVERTURNED, UNSUPPORTED, WEAKER, TARGETED, NOT_SIGNIFICANT, CONDITION)

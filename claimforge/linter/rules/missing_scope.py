@@ -37,7 +37,7 @@ def check(draft: Draft) -> Iterator[Flag]:
 
 
 def _is_of_an_attack(result: Result) -> bool:
-    return result.only("metric") != "certified" and bool(
+    return result.only("metric") not in ("certified", "verified") and bool(
         result.get("metric") or result.get("attack") != {ATTACKED}
     )
 

@@ -6,9 +6,12 @@ from itertools import combinations
 
 from claimforge.linter.document import Span
 from claimforge.linter.draft import Draft
-from claimforge.linter.results.result import ATTACKED, Result, differing, where
+from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.results.prose import QUALIFIED
+from claimforge.linter.results.result import ATTACKED, Result, Setting, differing, where
 from claimforge.linter.rules.rule import Flag, Note, Rule
 
+DEFENDED = Lazy(r"(?i)defen[cds]|robust (?:model|net)|train|\bafter\b(?! (?:\w+ ){0,2}attack)")
 MAX_REPEATS = 12  # more cells than this with one setting differ in something that was not read
 
 
@@ -17,7 +20,7 @@ def check(draft: Draft, settled: Collection[Span]) -> Iterator[Flag | Note]:
     said: dict[object, Result] = {}
     for result in draft.results:
         if result.sentence and result.place not in settled:
-            yield from _against_tables(result, draft) or _against_prose(result, said)
+            yield from _against_tables(result, draft) or _stray(result, draft) or _against_prose(result, said)
     yield from _between_tables([cell for cell in draft.lookup.cells if cell.place not in settled])
 
 
@@ -30,18 +33,60 @@ def _against_tables(result: Result, draft: Draft) -> list[Flag | Note]:
     cells = [cell for setting in result.readings() for cell in draft.lookup.cells_of(setting)]
     if agreeing := next((cell for cell in cells if result.says(cell) or _is_cut_short(result, cell)), None):
         return [Note(result.place, "supported", f"the cell at {where(agreeing.place)}")]
-    facets = [facet for facet in result.setting if facet != "steps"]
+    # A table that names no model is of the one that the document is about, unless a defence may have changed it.
+    unnamed = result.get("model") <= {draft.most_named} and not any(cell.get("model") for cell in cells)
+    sole = unnamed and result.sentence and not DEFENDED.search(f"{result.sentence.heading} {result.sentence.string}")
+    facets = [facet for facet in result.setting if facet != "steps" and not (sole and facet == "model")]
     certain = [
         c
         for c in cells
         if all(c.get(facet) for facet in facets) and c.get("variant") == result.get("variant")
     ]
     models = {cell.only("model") for cell in certain}
-    if result.doubt or result.figure.hedge or not (result.get("model") and result.get("attack") and certain):
+    if result.doubt or result.figure.hedge or not (result.get("attack") and certain):
         return []
-    if not result.get("model") <= models or result.figure.form not in ("percent", "share", "bare"):
+    if sole:
+        named = result.only("metric") and result.only("attack") not in (None, ATTACKED)
+        if not named or (result.is_attacked and not result.only("bound")):
+            return []
+    elif not result.get("model") or not result.get("model") <= models:
+        return []
+    if result.figure.form not in ("percent", "share", "bare"):
         return []
     return [_flag(result, min(certain, key=lambda cell: abs(cell.value - result.value)))]
+
+
+def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
+    """A figure that is in no table, in a sentence whose other figures are copied from a table that should have it.
+
+    This needs no names, which prose and tables seldom spell alike.
+    """
+    assert result.sentence
+    if not _is_copied(result) or QUALIFIED.search(result.sentence.string) or round(result.value, 6) in draft.tabulated:
+        return []
+    others = [other for other in draft.results_in[result.sentence] if other is not result and _is_copied(other)]
+    sources = [[cell for cell in draft.lookup.by_value[round(o.value, 6)] if _fits(o, cell)] for o in others]
+    if not (sources and all(sources)):
+        return []
+    tables = {cell.block for cells in sources for cell in cells}
+    places = [cell for cell in draft.lookup.cells if cell.block in tables and _fits(result, cell)]
+    if not places or any(result.says(cell) or _is_cut_short(result, cell) for cell in places):
+        return []
+    message = (
+        f"{result.written} is in no table, though the sentence's {others[0].written} is at "
+        f"{where(sources[0][0].place)}"
+    )
+    return [Flag(RULE, result.place, message, sentence=result.sentence, group=result.sentence)]
+
+
+def _is_copied(result: Result) -> bool:
+    """Whether it has the digits of a cell, which are then unlikely to match one by chance."""
+    return result.is_own and 0 < result.slack < 0.1 and not result.figure.hedge and "interval" not in str(result.get("metric"))
+
+
+def _fits(result: Result, cell: Result) -> bool:
+    named: list[Setting] = [{**each, "model": frozenset(), "variant": frozenset()} for each in result.readings()]
+    return bool(result.get("attack") and cell.get("attack")) and any(not differing(each, cell.setting) for each in named)
 
 
 def _is_cut_short(result: Result, cell: Result) -> bool:
@@ -107,6 +152,7 @@ RULE = Rule(
     summary="One result is given twice, with two values.",
     why="""A figure in the abstract, the text or the conclusion is compared with the cells that have its model, metric,
     attack, bound and data set, at the precision written. Two tables are compared once they agree on another result.
+    A figure that is in no table is flagged when the rest of its sentence is copied from a table that should have it.
     A sentence with a word that may point to another experiment ("without", "average", "epoch") is left unchecked.""",
     help="One of the two is probably left over from an earlier run. Correct it, or say how the runs differ.",
     bad="MixAT reaches 55.3% accuracy under PGD.\n\n| Method | Clean | PGD |\n|---|---|---|\n| MixAT | 77.5 | 53.5 |",

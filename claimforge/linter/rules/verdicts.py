@@ -5,20 +5,13 @@ from collections.abc import Iterator
 
 from claimforge.claims.wording import percent
 from claimforge.linter.diagnostic import Severity
-from claimforge.linter.draft import Draft
+from claimforge.linter.draft import PROOF, Draft
 from claimforge.linter.kinds import stock
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.results.result import ATTACKED, WORST, spelled, where
 from claimforge.linter.rules.rule import SCOPED, Flag, Note, Rule
 from claimforge.linter.sentences import Sentence
 
-PROOF = Lazy(
-    r"(?i)(?<!no )(?<!without a )(?<!not a )\b(?:theorem|lemma|proposition|corollary|proof ?:|we prove"
-    r"|randomi[sz]ed smoothing"
-    r"|denoised smoothing|interval bound|ibp|crown|milp|smt|branch[- ]and[- ]bound|(?<!no need for a )verifier"
-    r"|abstract interpretation|convex (?:relaxation|outer)|lipschitz bound|certified radi"
-    r"|certification (?:procedure|alg))"
-)
 SOFTENED = Lazy(
     r"(?i)\b(?:appears?|seems?|suggests?|relatively|fairly|somewhat|partial(?:ly)?|moderately|likely)\b"
 )
@@ -29,7 +22,8 @@ QUOTE_LENGTH = 90
 def check(draft: Draft) -> Iterator[Flag | Note]:
     if not draft.kinds:
         return
-    proof = next((sentence for sentence in draft.sentences if PROOF.search(sentence.string)), None)
+    proof, solved = draft.proof, next((audit for audit in draft.audits if audit.proved), None)
+    counted = {result.sentence for result in draft.results if result.only("metric") == "certified"}
     lacking, suggestion = _lacking(draft), _rewrite(draft)
     for sentence, kind in draft.kinds.items():
         rule, missing = BY_KIND[kind]
@@ -44,7 +38,12 @@ def check(draft: Draft) -> Iterator[Flag | Note]:
                 f"a proof or a certification procedure is named at {where(proof.span())}",
             )
             continue
-        if kind == "comparison":
+        if solved and sentence in counted:
+            yield Note(sentence.span(), "unchecked", "its count is checked against what the evidence proved")
+            continue
+        if solved and proved:
+            missing = f"claims more than was proved: {solved.proved:,} of {solved.examples:,} inputs ({solved.name})"
+        elif kind == "comparison":
             if not lacking:
                 yield Note(
                     sentence.span(), "unchecked", "the document states its threat model and shows results"
