@@ -1,6 +1,6 @@
 """Trains the linter's adapter: python benchmarks/lint_train.py CHECKOUTS [--base NAME] [--out FILE].
 
-CHECKOUTS is as in lint_corpus.py. The thresholds are chosen on the development repositories. The test
+CHECKOUTS is as in lint_corpus.py. The threshold is chosen on the development repositories. The test
 repositories are never read here: lint_accuracy.py scores them. It needs a processor with bfloat16 to be quick.
 """
 
@@ -26,31 +26,26 @@ from claimforge.linter.kinds.encoder import Tokens
 from claimforge.linter.kinds.question import KINDS, Question
 
 BATCH = 16
-SCREEN_RECALL = 0.98  # of the development claims must pass the screen
 
 
 class Classifier(nn.Module):
-    """The frozen base in bfloat16, with a product of two thin matrices added to each linear layer (LoRA).
+    """The frozen base in bfloat16, with a product of two thin matrices added to each linear layer (LoRA)."""
 
-    `head` reads the last layer. `screen` reads an early one, so that plain non-claims need not go further.
-    """
-
-    def __init__(self, folder, layers, screen, rank):
+    def __init__(self, folder, rank):
         super().__init__()
-        self.config, self.layers, self.screen = json.loads((folder / "config.json").read_text()), layers, screen
+        self.config = json.loads((folder / "config.json").read_text())
         self.base = {
             name.removeprefix(f"{self.config['model_type']}."): weight.bfloat16()
             for name, weight in load_file(folder / "model.safetensors").items()
         }
         self.trained = {}
         for name, weight in self.base.items():
-            if name.startswith("encoder.") and weight.ndim == 2 and int(name.split(".")[2]) < layers:
+            if name.startswith("encoder.") and weight.ndim == 2:
                 rows, columns = weight.shape
                 self.trained[name.replace("weight", "down")] = torch.randn(rank, columns) / columns**0.5
                 self.trained[name.replace("weight", "up")] = torch.zeros(rows, rank)
-        for name in ("head", "screen"):
-            self.trained[f"{name}.weight"] = torch.zeros(len(KINDS), self.config["hidden_size"])
-            self.trained[f"{name}.bias"] = torch.zeros(len(KINDS))
+        self.trained["head.weight"] = 0.03 * torch.randn(len(KINDS), self.config["hidden_size"])
+        self.trained["head.bias"] = torch.zeros(len(KINDS))
         for weight in self.trained.values():
             weight.requires_grad_()
 
@@ -64,7 +59,6 @@ class Classifier(nn.Module):
         return functional.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_eps"])
 
     def forward(self, batch):
-        """The logits of the head and of the screen."""
         lengths, starts = torch.tensor([[len(tokens), start] for tokens, start in batch]).T[..., None]
         places, pad = torch.arange(int(lengths.max())), self.config["pad_token_id"]
         ids = torch.tensor([tokens + [pad] * (len(places) - len(tokens)) for tokens, _ in batch])
@@ -74,8 +68,7 @@ class Classifier(nn.Module):
         x = self.base["embeddings.word_embeddings.weight"][ids]
         x += self.base["embeddings.position_embeddings.weight"][places + first]
         x = self.norm(x + self.base["embeddings.token_type_embeddings.weight"][0], "embeddings").flatten(0, 1)
-        logits = {}
-        for index in range(self.layers):
+        for index in range(self.config["num_hidden_layers"]):
             layer = f"encoder.layer.{index}"
             query, key, value = (
                 self.linear(x, f"{layer}.attention.self.{part}")
@@ -85,14 +78,14 @@ class Classifier(nn.Module):
                 for part in ("query", "key", "value")
             )
             mixed = functional.scaled_dot_product_attention(query, key, value, present[:, None, None])
-            mixed = self.linear(mixed.transpose(1, 2).reshape(x.shape).bfloat16(), f"{layer}.attention.output.dense")
+            mixed = self.linear(
+                mixed.transpose(1, 2).reshape(x.shape).bfloat16(), f"{layer}.attention.output.dense"
+            )
             x = self.norm(x + mixed, f"{layer}.attention.output")
             inner = functional.gelu(self.linear(x, f"{layer}.intermediate.dense"))
             x = self.norm(x + self.linear(inner, f"{layer}.output.dense"), f"{layer}.output")
-            if name := {self.screen: "screen", self.layers: "head"}.get(index + 1):
-                pooled = (own[:, None] @ x.view(*ids.shape, -1).float())[:, 0] / own.sum(1, keepdim=True)
-                logits[name] = functional.linear(pooled, self.trained[f"{name}.weight"], self.trained[f"{name}.bias"])
-        return logits["head"], logits["screen"]
+        pooled = (own[:, None] @ x.view(*ids.shape, -1).float())[:, 0] / own.sum(1, keepdim=True)
+        return functional.linear(pooled, self.trained["head.weight"], self.trained["head.bias"])
 
 
 def batches(indices, inputs):
@@ -104,9 +97,9 @@ def batches(indices, inputs):
 
 @torch.no_grad()
 def predict(model, inputs):
-    found = torch.empty(2, len(inputs), len(KINDS))
+    found = torch.empty(len(inputs), len(KINDS))
     for batch in batches(range(len(inputs)), inputs):
-        found[:, batch] = torch.stack(model([inputs[index] for index in batch])).softmax(2)
+        found[batch] = model([inputs[index] for index in batch]).softmax(1)
     return found
 
 
@@ -132,24 +125,27 @@ def train(model, tokens, found, epochs, rate):
     rare = (labels.bincount()[labels] < 50).nonzero()[:, 0].tolist()
     for epoch in range(epochs):
         inputs = [
-            tokens(Question("", "", asked.sentence) if random.random() < 1 / 3 else asked) for asked, _ in found
+            tokens(Question("", "", asked.sentence) if random.random() < 1 / 3 else asked)
+            for asked, _ in found
         ]
         kept = (labels > 0) | (doubt > 0.15) | (torch.rand(len(found)) < 1 / 8)
         kept &= ~abstract | (half == epoch % 2)
         steps = batches(kept.nonzero()[:, 0].tolist() + rare, inputs)
+        losses = []
         for step, batch in enumerate(steps):
             done = (epoch + step / len(steps)) / epochs
             optimiser.param_groups[0]["lr"] = rate * min(done / 0.05 + 0.01, 1 - done)
-            head, screen = (
-                functional.cross_entropy(logits, labels[batch]) for logits in model([inputs[i] for i in batch])
-            )
-            (head + 0.3 * screen).backward()
+            logits = model([inputs[index] for index in batch])
+            loss = functional.cross_entropy(logits, labels[batch], label_smoothing=0.03)
+            loss.backward()
+            losses.append(loss.item())
             nn.utils.clip_grad_norm_(model.trained.values(), 1.0)
             optimiser.step()
             optimiser.zero_grad()
-            if step % 50 == 0:
-                print(f"  step {step} of {len(steps)}, {time.process_time():.0f} s", flush=True)
-        print(f"epoch {epoch + 1}: {int(kept.sum())} sentences, {time.process_time():.0f} s", flush=True)
+        print(
+            f"epoch {epoch + 1}: loss {sum(losses) / len(losses):.3f}, {time.process_time():.0f} s",
+            flush=True,
+        )
 
 
 def scores(said, true):
@@ -158,24 +154,21 @@ def scores(said, true):
     return {"f1": 2 * right / int(said.sum() + true.sum()), "precision": precision, "recall": recall}
 
 
-def thresholds(model, tokens, held_out):
-    """Where precision meets recall, and the screen's."""
+def threshold(model, tokens, held_out):
+    """Where precision meets recall."""
     true = torch.tensor([kind != "none" for _, kind in held_out])
-    head, screen = 1 - predict(model, [tokens(asked) for asked, _ in held_out])[..., 0]
-    table = {step / 20: scores(head >= step / 20, true) for step in range(1, 19)}
-    claim = max(table, key=lambda at: min(table[at]["precision"], table[at]["recall"]))
-    passing = float(screen[true].quantile(1 - SCREEN_RECALL))
-    print(f"at {claim}: {table[claim]}; average precision {average_precision_score(true, head):.3f}")
-    print(f"the screen passes {(screen >= passing).float().mean():.0%} at {passing:.3f}")
-    return {"claim": claim, "passing": passing}
+    claim = 1 - predict(model, [tokens(asked) for asked, _ in held_out])[:, 0]
+    table = {step / 20: scores(claim >= step / 20, true) for step in range(1, 19)}
+    best = max(table, key=lambda at: min(table[at]["precision"], table[at]["recall"]))
+    print(f"at {best}: {table[best]}; average precision {average_precision_score(true, claim):.3f}")
+    return best
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("--base", default=base_model.NAME)
-    parser.add_argument("--layers", type=int, default=6, help="of the base, that are kept")
-    parser.add_argument("--screen", type=int, default=2, help="the layer that the screen reads")
+    parser.add_argument("--start", type=Path, help="an adapter to go on training")
     parser.add_argument("--rank", type=int, default=16)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rate", type=float, default=5e-4)
@@ -186,11 +179,13 @@ def main():
 
     revision = base_model.REVISION if options.base == base_model.NAME else None
     folder = Path(snapshot_download(options.base, revision=revision, allow_patterns=base_model.FILES))
-    tokens, model = Tokens(folder), Classifier(folder, options.layers, options.screen, options.rank)
+    tokens, model = Tokens(folder), Classifier(folder, options.rank)
+    for name, weight in (load_file(options.start) if options.start else {}).items():
+        model.trained[name].data = weight.float()
     found, held_out = (examples(options.checkouts, split) for split in ("train", "development"))
     print(f"{len(found)} sentences, {sum(kind != 'none' for _, kind in found)} of them claims")
     train(model, tokens, found, options.epochs, options.rate)
-    settings = {"layers": options.layers, "screen": options.screen} | thresholds(model, tokens, held_out)
+    settings = {"layers": model.config["num_hidden_layers"], "threshold": threshold(model, tokens, held_out)}
     trained = {name: weight.detach().half() for name, weight in model.trained.items()}
     save_file(trained, options.out, {name: str(value) for name, value in settings.items()})
 
