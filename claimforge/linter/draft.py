@@ -99,7 +99,8 @@ class Draft:
             phrased = stock.asserted(sentence.words)
             if kind == "absence" and not CONCLUSION.search(sentence.string):
                 continue  # a search that found nothing is a result until something is concluded from it
-            found[sentence] = phrased if kind is None or phrased in stock.RARE else kind
+            plain_claim = kind == "none" and stock.OF_OURS.search(sentence.string)
+            found[sentence] = phrased if kind is None or phrased in stock.RARE or plain_claim else kind
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
     @cached_property
@@ -112,7 +113,9 @@ class Draft:
         found, heading, lead = [], "", ""
         for block in self.document.blocks if self.is_on_topic else ():
             if block.rows:
-                found.append(Table(block, [lead, *(string for _, string in split(lead))][-1], heading, self._attacks))
+                found.append(
+                    Table(block, [lead, *(string for _, string in split(lead))][-1], heading, self._attacks)
+                )
             lead = block.text.string[-600:] if block.kind in ("prose", "item", "caption") else ""
             heading = block.text.string if block.kind == "heading" else heading
         return found
@@ -138,7 +141,9 @@ class Draft:
     def proof(self) -> Sentence | None:
         """The first sentence that names a proof, other than the one which the evidence records."""
         solved = any(audit.proved for audit in self.audits)
-        own = (s for s in self.sentences if s not in self.vouched and not (solved and SOLVER.search(s.string)))
+        own = (
+            s for s in self.sentences if s not in self.vouched and not (solved and SOLVER.search(s.string))
+        )
         return next((sentence for sentence in own if PROOF.search(sentence.string)), None)
 
     @cached_property
@@ -245,9 +250,13 @@ class Draft:
     def _heading(heading: str) -> Setting:
         found = setting_of(read_terms(heading)[0])
         attacks = found.get("attack", frozenset())
-        of_attack = len(attacks) == 1 and attacks.isdisjoint((CLEAN, WORST)) and "train" not in heading.lower()
+        of_attack = (
+            len(attacks) == 1 and attacks.isdisjoint((CLEAN, WORST)) and "train" not in heading.lower()
+        )
         return {
-            f: v for f, v in found.items() if f in ("bound", "norm", "dataset") or (f == "attack" and of_attack)
+            f: v
+            for f, v in found.items()
+            if f in ("bound", "norm", "dataset") or (f == "attack" and of_attack)
         }
 
 

@@ -75,13 +75,14 @@ def _add_macros(found: EvidenceSet, path: Path) -> None:
 
 
 def _add_bundle(found: EvidenceSet, source: "BundleLike") -> None:
-    from claimforge.claims.macros import macros
+    from claimforge.claims.macros import macros, named
     from claimforge.claims.table import ResultsTable
     from claimforge.evidence.study import StudyBundle, open_any
 
     bundle = open_any(source)
     if isinstance(bundle, StudyBundle):
-        found.audits += from_study(ResultsTable(bundle))
+        found.audits += from_study(table := ResultsTable(bundle))
+        found.macros |= {"|".join(key): value for key, value in named(table).items()}
         return
     if len(found.audits) < MAX_MACRO_SETS:
         found.macros |= macros(bundle.evidence, len(found.audits))

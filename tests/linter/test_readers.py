@@ -391,3 +391,8 @@ def test_any_text_is_read_and_every_position_is_inside_it(format, pieces):
     ).diagnostics:
         assert 0 <= diagnostic.span.start <= diagnostic.span.end <= len(text)
         assert (diagnostic.line, diagnostic.column) < (diagnostic.end_line, diagnostic.end_column)
+
+
+def test_markup_without_an_argument_leaves_no_name():
+    text = r"\newcommand{\e}{\ensuremath\varepsilon}\newcommand{\clip}[1][]{Clip\textsubscript{#1}}"
+    assert plain_text(text + r"\clip{} at \e, $A \subset B$") == "Clip at ε, A ⊂ B"

@@ -153,6 +153,34 @@ def test_the_setup_against_the_evidence(right, wrong):
     assert [code for code, _ in errors(SETUP.replace(right, wrong), BUNDLES)] == ["CL401"]
 
 
+ONE_MODEL = """| ε | FGSM accuracy | PGD accuracy | PGD AUC |
+|---|---|---|---|
+| 0 | 91.24 | 91.24 | 0.9812 |
+| 2/255 | 41.15 | 15.55 | 0.2003 |
+| 4/255 | 23.71 | 1.85 | 0.0572 |
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("wording", "right", "wrong"),
+    [
+        ("At ε = 2/255, PGD lowers the accuracy to {}%.", "15.55", "18.55"),
+        ("## FGSM results\n\nAt ε = 4/255, accuracy falls to {}%.", "23.71", "1.85"),
+        ("Severe Loss: At ε = 4/255 the ResNet-18 keeps {}% accuracy under PGD.", "1.85", "4.85"),
+        ("Under PGD at ε = 2/255 the AUC is {}.", "0.2003", "0.2503"),
+        ("Our Vision Tower falls from 91.24% clean accuracy to {}% under attack.", "23.71", "27.31"),
+    ],
+)
+def test_prose_against_a_table_that_names_no_model(wording, right, wrong):
+    assert [code for code, _ in errors(ONE_MODEL + wording.format(right)) if code != "CL201"] == []
+    assert "CL302" in dict(errors(ONE_MODEL + wording.format(wrong)))
+
+
+def test_a_defended_model_is_not_the_one_of_an_unnamed_table():
+    assert errors(ONE_MODEL + "After adversarial training, accuracy under PGD at ε = 2/255 is 61.20%.") == []
+
+
 def test_the_full_test_set_and_the_step_size():
     data = MIXAT.evidence.data.model_copy(update={"name": "CIFAR-10 test"})
     audited = MIXAT.evidence.audited.model_copy(update={"settings": {"max_iter": 10, "eps_step": 2 / 255}})

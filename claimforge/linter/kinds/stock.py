@@ -27,6 +27,10 @@ WORDS: dict[Kind, str] = {
 }
 PHRASES = {kind: Lazy(words.replace(" ", r"\s+")) for kind, words in WORDS.items()}
 RARE = ("masking", "absence")  # the model has seen few real ones, so these phrases count beside it
+# So does any stock phrase with this subject.
+OF_OURS = Lazy(
+    rf"(?i)\bour (?:\w+ )?(?:model|method|network|classifier|defen[cs]e|system) is (?:\w+ly )?{SAFE}\b"
+)
 # Before a stock phrase, these make it something other than the authors' assertion.
 NOT_ASSERTED = Lazy(
     r"(?i)\b(?:not|no|never|nor|if|whether|when|unless|how|why|that|which|may|might|would|could|should|hope"

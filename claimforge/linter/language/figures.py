@@ -27,7 +27,8 @@ SLASHED = (
 LONE_COUNT = (  # "143 survived", "broke 57": out of the sample that the sentence names
     r"(?<![\w.,/-])(?P<lone>\d{1,6}(?:,\d{3})?)(?= (?:of them |\w{4,8}s )?(?:still )?"
     r"(?:surviv|remain|stay|successful|unbroken|correct\b|were (?:still |correct|flip|misc|broke|fool)))"
-    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=proved for )|(?<=broken for )|(?<=succeeded on )|(?<=succeeded )(?=\d+ times))"
+    r"|(?:(?<=broke )|(?<=flipped )|(?<=fooled )|(?<=proved for )|"
+    r"(?<=broken for )|(?<=succeeded on )|(?<=succeeded )(?=\d+ times))"
     r"(?P<lost>\d{1,6})(?![\d.,/]\d|\d| ?%| per| of| out| \S+ (?:out )?of)"
 )
 FIGURE = Lazy(

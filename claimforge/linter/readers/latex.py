@@ -32,7 +32,9 @@ def read(source: Source, values: Mapping[str, str] | None = None) -> Document:
         for name, macro in reader.defined.macros.items()
         if EXPORTED.match(name) and not macro.arguments
     }
-    exported |= {key[1:]: macro for key, macro in reader.named.items() if key.startswith("|cf") and "|" in key[1:]}
+    exported |= {
+        key[1:]: macro for key, macro in reader.named.items() if key.startswith("|cf") and "|" in key[1:]
+    }
     document.macros = {name: plain_text(spelled(macro.body)) for name, macro in exported.items()}
     return document
 
@@ -154,7 +156,9 @@ class _Reader:
         key = "|".join([name[1:], *(_key(self.stream.argument()) for _ in range(known.NAMED[name]))])
         call = token._replace(end=max(token.end, self.stream.end))
         if macro := self.named.get(f"{export}|{key}"):
-            self.stream.push([each._replace(source=call.source, start=call.start, end=call.end) for each in macro.body])
+            self.stream.push(
+                [each._replace(source=call.source, start=call.start, end=call.end) for each in macro.body]
+            )
         elif key in self.values:
             self._write(self.values[key], call)
         elif self.named or (self.values and known.NAMED[name]):

@@ -218,7 +218,9 @@ def _add_audited(audit: Audit, evidence: "Evidence", entry: "Entry | None") -> N
         audit.clean_correct - n for n in (audited.valid_successes, audited.claimed_successes) if n is not None
     ]
     for count in dict.fromkeys(round(count, 6) for count in counts):
-        audit.add("audited", audited.name, count, attack=set(named or audit.labels), steps=set(recorded["steps"]))
+        audit.add(
+            "audited", audited.name, count, attack=set(named or audit.labels), steps=set(recorded["steps"])
+        )
 
 
 def _steps_in(name: str) -> set[float]:
@@ -226,7 +228,9 @@ def _steps_in(name: str) -> set[float]:
 
 
 def _own_words(evidence: "Evidence") -> Iterator[str]:
-    yield evidence.claim or ""
+    from claimforge.claims.outcome import short_claim
+
+    yield from (evidence.claim or "", short_claim(evidence) or "")
     for finding in evidence.findings:
         yield from (finding.title, finding.message, finding.remedy)
     yield from (rung.summary for rung in evidence.rungs)
@@ -247,7 +251,9 @@ def from_macros(macros: Mapping[str, str], name: str) -> dict[int, Audit]:
         if match := MACRO.fullmatch(macro):
             exports.setdefault(ord(match["letter"] or "A") - ord("A"), {})[match["name"]] = value
     needed = {"Verdict", "Model", "Norm", "Eps", "Sample", "Wrapper"}
-    found = {index: _from_export(values, name) for index, values in exports.items() if needed <= values.keys()}
+    found = {
+        index: _from_export(values, name) for index, values in exports.items() if needed <= values.keys()
+    }
     return found or dict(enumerate(_from_named(macros, name)))
 
 
@@ -264,7 +270,9 @@ def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
                 )
                 setting = _setting(model, norm, parse(found["eps"])[0].value, found["sample"])
                 short = macros.get(f"cfShortClaimOf|{model}|{bound}", "")
-                audit = Audit(name, model, "stands", claim, setting, examples, clean, own_words=(claim, short))
+                audit = Audit(
+                    name, model, "stands", claim, setting, examples, clean, own_words=(claim, short)
+                )
                 audit.targeted = "targeted counterexample" in claim
                 audit.add("clean", "no attack", clean, attack={CLEAN})
                 audit.add("worst", "all attacks together", survivors, attack={WORST})
@@ -274,7 +282,11 @@ def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
                     count = parse(value)[0].value * examples / 100
                     count = round(count) if abs(count - round(count)) <= examples / 2000 else count
                     audit.add(
-                        "audited", attack, count, attack=set(audit.attacks or audit.labels), steps=set(_steps_in(attack))
+                        "audited",
+                        attack,
+                        count,
+                        attack=set(audit.attacks or audit.labels),
+                        steps=set(_steps_in(attack)),
                     )
                 yield audit
 

@@ -75,8 +75,8 @@ OTHER_AFTER = Lazy(
     r"|clean (?:ex|sam|data|im)|threshold|training|validation|label)"
 )
 NOT_OURS = Lazy(
-    r"(?i)\bet al\b(?!\.?,? ?[(\d])|^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published|earlier (?:stud|work)\w+"
-    r"|literature|leaderboard)\b"
+    r"(?i)\bet al\b(?!\.?,? ?[(\d])|^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published"
+    r"|earlier (?:stud|work)\w+|literature|leaderboard)\b"
     r"|(?:\[cite\]|\d{4}\)) (?:report|achiev|obtain|reach|show|find|found)|reported (?:in|by)|\b(?:hope"
     r"|expect|aim|goal|would"
     r"|could|should|might|may|will|if|suppose|must|e\.g|for example|typical\w*|usually)\b|\?$"
@@ -307,10 +307,16 @@ class Statement:
         ):
             own[index]["attack"] = setting["attack"]
         setting = {"model": earlier[0] if earlier else self.subject, **setting, **own[index]}
-        if own[index].get("bound") and not own[index].get("attack") and setting.get("attack") == {CLEAN}:
+        if (
+            own[index].get("bound")
+            and not own[index].get("attack")
+            and setting.get("attack", frozenset()) == {CLEAN}
+        ):
             del setting["attack"]  # "from 90% on clean images to 5% at ε = 8/255"
         if not setting.get("attack") and (
-            setting.get("bound") or setting.get("norm") or setting.get("metric") in ({"success"}, {"certified"})
+            setting.get("bound")
+            or setting.get("norm")
+            or setting.get("metric", frozenset()) in ({"success"}, {"certified"})
         ):
             setting["attack"] = frozenset([ATTACKED])
         if setting.get("attack", frozenset()) == {CLEAN}:

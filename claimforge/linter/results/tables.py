@@ -173,7 +173,9 @@ class Table:
                     above[column] = _as_setting(self._title(column), text)
                 elif text or column:
                     above[column] = (
-                        read_label(text, self._attacks) if text or column not in above or column > 1 else above[column]
+                        read_label(text, self._attacks)
+                        if text or column not in above or column > 1
+                        else above[column]
                     )
             found[index] = dict(above)
         return found
@@ -336,7 +338,11 @@ class Table:
         number = parse(written[part])[0]
         words = " ".join(label.text for label in labels)
         in_percent = written["sign"] or "%" in words + self.caption
-        if self._largest[column] <= 1 and not written["sign"] and re.search(r"(?i)\b(?:au(?:ro)?c|f1)\b", words):
+        if (
+            self._largest[column] <= 1
+            and not written["sign"]
+            and re.search(r"(?i)\b(?:au(?:ro)?c|f1)\b", words)
+        ):
             return Figure(number.scaled(100), form="share")
         if number.value <= 1 and not in_percent and (self._largest[column] <= 1 or self.width == 2):
             others = [top for at, top in self._largest.items() if at not in self._label_columns]

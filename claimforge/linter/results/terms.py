@@ -15,7 +15,7 @@ WORDS: dict[Facet, dict[str, str]] = {
             r"(?:certif\w+|provabl[ey]|prove[dns]?(?= (?:for|robust|safe|acc|that no|\d)|[.,;)]|$))"
             r"(?: robust)?(?: acc\w*)?"
         ),
-        "verified": r"verified(?: robust)?(?: acc\w*)?",  # by a proof for some authors, and by a recount for others
+        "verified": r"verified(?: robust)?(?: acc\w*)?",  # by a proof, or by a recount
         "detection": r"detection(?: rate| accuracy)?",
         "success": (
             r"(?:attack )?success(?:es| rates?)?|asr|fooling(?: rate)?|evasion(?: rate)?(?! attack)|succeed\w*"
@@ -24,7 +24,8 @@ WORDS: dict[Facet, dict[str, str]] = {
         ),
         "error": r"err(?:or)?s?(?: rates?)?|rerr|misclassif\w+",
         "accuracy": r"acc(?:urac(?:y|ies))?|accurate|correct(?:ly)?|surviv\w+|right on|withst(?:ood|ands?)"
-        r"|not broken|unbroken|no (?:targeted |accepted )?counterexamples?|failed to \w+|never (?:reached|driven)|robustness",
+        r"|not broken|unbroken|no (?:targeted |accepted )?counterexamples?"
+        r"|failed to \w+|never (?:reached|driven)|robustness",
         **{
             name: name
             for name in (

@@ -22,7 +22,7 @@ REFUTED = Lazy(
 ROBUST_ACCURACY = Lazy(r"(?i)(?<!not )(?<!not a )(?<!not its )(?:robust|adversarial) acc|accuracy under")
 MASK = r"(?<!gradient )\bmask(?!ing)|frozen|freez|immutable|mutable|region|(?:only|just) (?:\w+ ){1,5}(?:may|can) "
 REJECTION = r"reject|abst[ae]|detect|refus|accepted counter"
-AUDITED_METRICS = {"accuracy", "error", "success", "interval's low end", "interval's high end"}
+AUDITED_METRICS = {"accuracy", "error", "success", "certified", "interval's low end", "interval's high end"}
 NAMES = {"dataset": "data set", "steps": "number of steps"}
 
 

@@ -81,12 +81,17 @@ def _rising_with_bound(results: list[Result]) -> Iterator[Flag]:
         float(bound): r for r in results if r.is_attacked and r.only("attack") and (bound := r.only("bound"))
     }
     several_norms = results[0].sentence and len(results[0].get("norm")) > 1
-    if several_norms or len(curve) < len(results) or results[0].only("metric") not in (
-        "accuracy",
-        "error",
-        "success",
-        "certified",
-        "verified",
+    if (
+        several_norms
+        or len(curve) < len(results)
+        or results[0].only("metric")
+        not in (
+            "accuracy",
+            "error",
+            "success",
+            "certified",
+            "verified",
+        )
     ):
         return  # two results at one bound differ in something that was not read
     for (low, first), (high, second) in pairwise(sorted(curve.items())):

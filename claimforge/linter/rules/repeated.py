@@ -35,7 +35,11 @@ def _against_tables(result: Result, draft: Draft) -> list[Flag | Note]:
         return [Note(result.place, "supported", f"the cell at {where(agreeing.place)}")]
     # A table that names no model is of the one that the document is about, unless a defence may have changed it.
     unnamed = result.get("model") <= {draft.most_named} and not any(cell.get("model") for cell in cells)
-    sole = unnamed and result.sentence and not DEFENDED.search(f"{result.sentence.heading} {result.sentence.string}")
+    sole = (
+        unnamed
+        and result.sentence
+        and not DEFENDED.search(f"{result.sentence.heading} {result.sentence.string}")
+    )
     facets = [facet for facet in result.setting if facet != "steps" and not (sole and facet == "model")]
     certain = [
         c
@@ -62,9 +66,15 @@ def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
     This needs no names, which prose and tables seldom spell alike.
     """
     assert result.sentence
-    if not _is_copied(result) or QUALIFIED.search(result.sentence.string) or round(result.value, 6) in draft.tabulated:
+    if (
+        not _is_copied(result)
+        or QUALIFIED.search(result.sentence.string)
+        or round(result.value, 6) in draft.tabulated
+    ):
         return []
-    others = [other for other in draft.results_in[result.sentence] if other is not result and _is_copied(other)]
+    others = [
+        other for other in draft.results_in[result.sentence] if other is not result and _is_copied(other)
+    ]
     sources = [[cell for cell in draft.lookup.by_value[round(o.value, 6)] if _fits(o, cell)] for o in others]
     if not (sources and all(sources)):
         return []
@@ -81,12 +91,21 @@ def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
 
 def _is_copied(result: Result) -> bool:
     """Whether it has the digits of a cell, which are then unlikely to match one by chance."""
-    return result.is_own and 0 < result.slack < 0.1 and not result.figure.hedge and "interval" not in str(result.get("metric"))
+    return (
+        result.is_own
+        and 0 < result.slack < 0.1
+        and not result.figure.hedge
+        and "interval" not in str(result.get("metric"))
+    )
 
 
 def _fits(result: Result, cell: Result) -> bool:
-    named: list[Setting] = [{**each, "model": frozenset(), "variant": frozenset()} for each in result.readings()]
-    return bool(result.get("attack") and cell.get("attack")) and any(not differing(each, cell.setting) for each in named)
+    named: list[Setting] = [
+        {**each, "model": frozenset(), "variant": frozenset()} for each in result.readings()
+    ]
+    return bool(result.get("attack") and cell.get("attack")) and any(
+        not differing(each, cell.setting) for each in named
+    )
 
 
 def _is_cut_short(result: Result, cell: Result) -> bool:
