@@ -36,14 +36,18 @@ def built(name: str, builder: Any, parameters: list[str], model: Any, eps: float
         raise InputError(f"building the attack {name!r} raised {one_line(error)}") from error
 
 
+def meant_bound(attack: Any, threats: Sequence[Threat], scale: float) -> float | None:
+    """The bound that an ART attack was set up for, if it is one of the study's. It keeps its proportion to it."""
+    own = float(np.max(attack.eps))
+    return next((t.eps for t in threats if math.isclose(own, t.eps * scale, rel_tol=0.03)), None)
+
+
 def at_bound(attack: Any, threat: Threat, threats: Sequence[Threat], scale: float) -> Any:
     """A copy of an ART attack with this bound, and its step in proportion. `scale` converts a bound to its units."""
     twin = copied(attack)
     if not hasattr(twin, "eps"):
         return twin
-    own = float(np.max(twin.eps))
-    # An attack that was set up for one of the bounds keeps its exact proportion to it.
-    meant = next((t.eps for t in threats if math.isclose(own, t.eps * scale, rel_tol=0.03)), own / scale)
+    meant = meant_bound(twin, threats, scale) or float(np.max(twin.eps)) / scale
     for part in family(twin):
         values = vars(part)
         values.update(

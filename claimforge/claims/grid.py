@@ -83,7 +83,7 @@ def _legend(table: ResultsTable) -> str:
     )
     targeted = next(iter(entries)).evidence.threat.targeted
     what = "correct and not led to the target" if targeted else "still answered correctly"
-    said = [f"Each figure is the percentage of {sample} that are {what}."]
+    said = [f"Each figure is the percentage {what}, of {sample}."]
     means = f", as the mean of {len(table.seeds)} seeds" if len(table.seeds) > 1 else ""
     if any(entry.reported is not None for entry in entries):
         said.append(

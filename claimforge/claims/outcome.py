@@ -1,5 +1,7 @@
 """What happened to the model, in plain words, and the claim in a form short enough to print. Neither is stored."""
 
+import re
+
 from claimforge.claims.format2 import domain_text
 from claimforge.claims.wording import bound_text, counted, percent
 from claimforge.evidence.schema import Evidence
@@ -38,7 +40,7 @@ def wrapper_in_short(evidence: Evidence) -> str:
         "normalised before the model" if model.mean else "no preprocessing added",
         *["by majority vote"] * model.randomized,
     ]
-    return ", ".join([domain_text(evidence.threat).replace("(", "").replace(")", ""), *extras])
+    return ", ".join([re.sub(r" \(([a-z][^()]*)\)", r", \1", domain_text(evidence.threat)), *extras])
 
 
 def short_claim(evidence: Evidence) -> str | None:
@@ -48,11 +50,11 @@ def short_claim(evidence: Evidence) -> str | None:
     result, threat, effort = evidence.result, evidence.threat, evidence.scope.effort
     attack, rising = attack_in_short(evidence), ", successes still rising" * effort.still_climbing
     each = "survivor" if result.survivors else "input"
-    goal = "short of the target under a targeted goal" if threat.targeted else "correct"
-    if threat.top_k > 1:
-        goal += f" in the top {threat.top_k}"
+    share, top = percent(result.survivors / result.examples), f"top-{threat.top_k} " * (threat.top_k > 1)
+    kept = f"{share} {top}accuracy on {evidence.scope.sample} against"
+    if threat.targeted:
+        kept = f"{share} of {evidence.scope.sample} from the target, under a targeted goal, against"
     return (
-        f"At {bound_text(threat.norm, threat.eps)}, {attack} (median {effort.median:,} {effort.unit} per {each}"
-        f"{rising}) left {percent(result.survivors / result.examples)} of {evidence.scope.sample} {goal} for "
-        f"{evidence.model.name} ({wrapper_in_short(evidence)})."
+        f"At {bound_text(threat.norm, threat.eps)}, {evidence.model.name} ({wrapper_in_short(evidence)}) keeps "
+        f"{kept} {attack} (median {effort.median:,} {effort.unit} per {each}{rising})."
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from claimforge.claims.table import Entry, ResultsTable
+from claimforge.claims.table import Bound, Entry, ResultsTable
 from claimforge.claims.wording import counted, listed, percent, points
 from claimforge.evidence.schema import Finding, Kind, Severity
 from claimforge.evidence.study import WORST_CASE
@@ -111,26 +111,34 @@ def figure(entry: Entry) -> float | None:
 
 def where(table: ResultsTable, entries: list[Entry]) -> str:
     """Such as "FGSM on every model at every bound; PGD on Ours at ε = 8/255"."""
-    bounds: dict[tuple[str, str], list[str]] = {}
-    audited = [entry for entry in entries if entry.attack in table.attacks]
-    covered = {(entry.model, entry.bound) for entry in audited}
-    chosen = {id(e) for e in entries if e.attack in table.attacks or (e.model, e.bound) not in covered}
+    covered = {(entry.model, entry.bound) for entry in entries if entry.attack != WORST_CASE}
+    chosen = {id(e) for e in entries if e.attack != WORST_CASE or (e.model, e.bound) not in covered}
+    bounds: dict[tuple[str, str], list[Bound]] = {}
     for entry in table.entries.values():
         if id(entry) in chosen:
-            bounds.setdefault((entry.attack, entry.model), []).append(table.label(entry.bound))
+            bounds.setdefault((entry.attack, entry.model), []).append(entry.bound)
     models: dict[tuple[str, str], list[str]] = {}
-    for (attack, model), labels in bounds.items():
-        shorter = [labels[0], *(label.removeprefix("ε = ") for label in labels[1:])]
-        models.setdefault((attack, _some(shorter, len(table.bounds), "every bound")), []).append(model)
-    attacks: dict[str, list[str]] = {}
+    for (attack, model), found in bounds.items():
+        models.setdefault((attack, _bounds_text(table, found)), []).append(model)
+    attacks: dict[tuple[str, str], list[str]] = {}
     for (attack, at), names in models.items():
-        attacks.setdefault(f"{_some(names, len(table.models), 'every model')} at {at}", []).append(attack)
-    return "; ".join(
-        f"{_some(named, len(table.attacks), 'every attack')} on {place}"
-        if (named := [n for n in names if n in table.attacks])
-        else place
-        for place, names in attacks.items()
-    )
+        attacks.setdefault((_some(names, len(table.models), "every model"), at), []).append(attack)
+    places = []
+    for (on, at), names in attacks.items():
+        by = _some([name for name in names if name != WORST_CASE], len(table.attacks), "every attack")
+        places.append(
+            f"{by if by and len(table.models) == 1 else ' on '.join(filter(None, (by, on)))} at {at}"
+        )
+    return "; ".join(places)
+
+
+def _bounds_text(table: ResultsTable, bounds: list[Bound]) -> str:
+    if len(bounds) == len(table.bounds) > 1:
+        return "every bound"
+    labels = [table.label(bounds[0]), *(table.label(bound).removeprefix("ε = ") for bound in bounds[1:])]
+    start = table.bounds.index(bounds[0])
+    in_a_row = table.bounds[start : start + len(bounds)] == bounds and bounds[0].norm == bounds[-1].norm
+    return f"{labels[0]} to {labels[-1]}" if in_a_row and len(bounds) > 3 else listed(labels)
 
 
 def _some(names: list[str], total: int, everything: str) -> str:

@@ -40,7 +40,7 @@ class Ledger:
         self.source = np.full(count, "", dtype=object)
         self.points: dict[int, np.ndarray] = {}
         self.broken_by: dict[str, Tensor] = {}
-        self.held_at_larger_bound = torch.zeros(count, dtype=torch.bool)
+        self.held_at_larger_bound, self.proved_at_larger_bound = torch.zeros(2, count, dtype=torch.bool)
 
     @property
     def evaluated(self) -> Tensor:
@@ -158,6 +158,10 @@ class Ledger:
         rows = larger.standing[~larger.tie[larger.standing]]
         self.held_at_larger_bound[rows] = True
         self.steps[rows], self.queries[rows] = larger.steps[rows], larger.queries[rows]
+
+    def take_proofs(self, rows: Tensor) -> None:
+        """These rows have no counterexample within a larger bound, and so none within this one."""
+        self.proved_at_larger_bound[rows] = True
 
     def take_points(self, other: "Ledger", source: str | None = None) -> None:
         """Judges the nearer points of the same model under the same norm. They keep their source unless given one."""

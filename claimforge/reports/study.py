@@ -25,6 +25,7 @@ from claimforge.threat import norms
 
 # What page one has room for.
 MOST_ROWS, MOST_ATTACKS, MOST_CAUSES, MOST_NAMED = 10, 6, 4, 4
+MOST_ROWS_UNRANKED = 14
 # Later pages.
 MOST_PICTURED, MOST_DIFFERENCES = 6, 60
 STATUSES = ("crashed", "not run", "failed", "passed")
@@ -86,14 +87,16 @@ class StudyView:
             for entry in entries[:MOST_NAMED]
         ]
         more = [f"fewer for {counted(len(entries) - MOST_NAMED, 'other')}"] * (len(entries) > MOST_NAMED)
-        which = ", the largest bound" * (len(self.table.series()[0]) > 1)
-        if len(self.table.models) == 1:
-            return f"With small changes to the inputs, within {bound}{which}." if entries else ""
-        return (
-            f"With changes to the inputs within {bound}{which}: {listed([*counts, *more])}."
-            if entries
-            else ""
-        )
+        if not entries:
+            return ""
+        each = f". The counts are {listed([*counts, *more])}" * (len(self.table.models) > 1)
+        if len(series := self.table.series()[0]) == 1:
+            return f"With changes to the inputs within {bound}{each}."
+        smallest = (self.table.worst(model, series[0]) for model in self.table.models)
+        most = max((entry.evidence.result.broken for entry in smallest if entry.shares), default=None)
+        up_to = "up to " * bool(each and most)
+        at_smallest = "" if most is None else f" At the smallest bound it was {up_to}{most:,}."
+        return f"With changes to the inputs within {bound}, the largest bound{each}.{at_smallest}"
 
     @property
     def explanation(self) -> str:
@@ -108,6 +111,7 @@ class StudyView:
     def front(self) -> Grid:
         """As much of the table as page one holds. The largest bound is always there."""
         bounds, room = self.table.bounds, max(1, MOST_ROWS // len(self.table.models))
+        room = MOST_ROWS_UNRANKED if len(self.table.models) == 1 else room
         if len(bounds) > room:
             places = {round((len(bounds) - 1) * (1 - n / max(room - 1, 1))) for n in range(room)}
             bounds = [bounds[place] for place in sorted(places)]

@@ -4,6 +4,8 @@ import inspect
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from claimforge.adapters import rebuilding
 from claimforge.adapters.pipelines import is_art
 from claimforge.arguments import Subject
@@ -12,6 +14,7 @@ from claimforge.judge.ledger import Ledger
 from claimforge.ladder.evaluation import Evaluation
 from claimforge.options import Options
 from claimforge.studies.plan import Place, Plan
+from claimforge.text import announce
 
 
 def evaluation_at(
@@ -42,6 +45,11 @@ def _attack(place: Place, plan: Plan, subjects: dict[str, Subject], options: Opt
     if not is_art(attack, "Attack") or len(parameters or ()) > 1:
         return attack
     normaliser = subject.served.normaliser if options.attack_space == "normalized" else None
-    return rebuilding.at_bound(
-        attack, threat, plan.threats, 1 / float(normaliser.std.min()) if normaliser else 1.0
-    )
+    scale = 1 / float(normaliser.std.min()) if normaliser else 1.0
+    first = place == Place(next(iter(subjects)), 0, name, plan.seeds[0])
+    if first and hasattr(attack, "eps") and rebuilding.meant_bound(attack, plan.threats, scale) is None:
+        announce(
+            f"{name} has eps={np.max(attack.eps):g}, which is none of the study's bounds. It runs at each of them "
+            "instead; to audit it as it is set up, use cf.audit"
+        )
+    return rebuilding.at_bound(attack, threat, plan.threats, scale)

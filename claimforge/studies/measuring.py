@@ -82,8 +82,9 @@ class Table:
         for place, evaluation in evaluations.items():
             self._attack(place, evaluation)
         self._pool()
+        refuted = {place.model for place in ledgers if _contradicts_proof(self.cells[place])}
         for place in ledgers:
-            self.cells[place] = _with_proofs_checked(self.cells[place])
+            self.cells[place] = _with_proofs_checked(self.cells[place], place.model in refuted)
         controls: dict[tuple[object, ...], list[Completed]] = {}
         for place in evaluations:
             self._check(place, controls)
@@ -120,6 +121,8 @@ class Table:
                 # A detector can be easier to pass with a small change than with a large one.
                 if ledger.judge.space.reject is None:
                     ledger.take_survivors(above.context.ledger)
+                if proofs := above.ladder.find(proof.Proof):
+                    ledger.take_proofs(proofs.proved)
                 if above.ladder.find(Gradients):
                     context.searcher.preferred = above.context.searcher.preferred
             self.cells[place] = Measured(context, run_ladder(context, known))
@@ -219,12 +222,18 @@ def _gradient_suffices(larger: Measured) -> bool:
     )
 
 
-def _with_proofs_checked(worst: Measured) -> Measured:
-    """The solver ran before the counterexamples were pooled. If one of them contradicts it, no proof is kept."""
+def _contradicts_proof(worst: Measured) -> bool:
+    """The solver ran before the counterexamples were pooled."""
+    found = worst.ladder.find(proof.Proof)
+    return found is not None and bool(worst.context.ledger.broken[found.proved].any())
+
+
+def _with_proofs_checked(worst: Measured, refuted: bool) -> Measured:
+    """One contradiction costs a model all its proofs. A row that has become borderline loses its own."""
     ledger, found = worst.context.ledger, worst.ladder.find(proof.Proof)
     if found is None:
         return worst
-    if ledger.broken[found.proved].any():
+    if refuted:
         result = RungResult("not run", "Nothing was proved, because the solver missed a counterexample.")
     else:
         result = next(done.result for done in worst.ladder.rungs if done.rung is proof.run)

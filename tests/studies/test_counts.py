@@ -11,6 +11,7 @@ from studied import BOUNDS, exact, noise, problem, small_study, survive, threats
 from torch import nn
 
 import claimforge as cf
+from claimforge.ladder.rungs import proof
 
 
 def worst_cases(study):
@@ -193,3 +194,21 @@ def test_proofs_hold_at_each_bound_and_verify():
     study = cf.study(model, x, y, threats=threats(), attacks={"Still": lambda x, y, eps: x}, effort="quick")
     assert study.table()["proved"].tolist() == np.repeat(truth, 2).tolist()
     assert cf.verify(study, model=model).problems == []
+    (smallest,) = (rung for rung in study.run("LogisticRegression", BOUNDS[0]).rungs if rung.name == "proof")
+    assert f"For {truth[1]}, that follows from the proof at a larger bound" in smallest.summary
+
+
+def test_a_pooled_counterexample_withdraws_the_proofs_that_it_contradicts(monkeypatch):
+    monkeypatch.setattr(proof, "is_candidate", lambda served: True)
+    monkeypatch.setattr(proof, "rebuild", lambda served, x: None)
+    monkeypatch.setattr(proof, "_settle", lambda audit, model, rows, seconds: np.zeros(len(rows), np.int64))
+    given = {"threats": threats((0.005, 0.011)), "effort": "quick"}
+    assert cf.study(Trapdoor(), CENTRES, ZEROS, **given).table()["proved"].tolist() == [12, 12]
+    study = cf.study(Trapdoor(), CENTRES, ZEROS, attacks={"Key": lambda x, y, eps: x + KEY}, **given)
+    assert not study.table()["proved"].any() and cf.verify(study)
+
+
+def test_an_art_attack_with_a_foreign_eps_is_announced_once(capsys):
+    wrapped = PyTorchClassifier(problem()[0]["Base"], nn.CrossEntropyLoss(), (20,), 5, clip_values=(0, 1))
+    small_study(20, attacks={"FGSM": FastGradientMethod(wrapped, eps=8)}, threats=threats((0.02, 0.04)))
+    assert capsys.readouterr().err.count("FGSM has eps=8, which is none of the study's bounds") == 1

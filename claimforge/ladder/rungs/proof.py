@@ -38,13 +38,14 @@ def run(audit: AuditContext) -> RungResult | None:
     seconds = default_seconds(len(rows), audit.effort) if audit.proof_seconds is None else audit.proof_seconds
     if not seconds:
         return RungResult("not run", "Nothing was proved, because proof_seconds is 0.")
-    deadline, waiting, outcomes = time.monotonic() + seconds, len(rows), list[np.ndarray]()
+    known = ledger.proved_at_larger_bound[rows]
+    deadline, waiting, outcomes = time.monotonic() + seconds, int((~known).sum()), [np.empty(0, np.int64)]
     try:
         left_out = Domain(audit.space).left_out
         model = rebuild(audit.served, ledger.cases(rows[:1]).x)
         controls = _control(audit, model, time.monotonic() + CONTROL_SHARE * seconds)
-        audit.progress.expect(len(rows))
-        for cohort in ledger.cohorts(rows):
+        audit.progress.expect(waiting)
+        for cohort in ledger.cohorts(rows[~known]):
             outcomes.append(
                 _settle(audit, model, cohort, (deadline - time.monotonic()) * len(cohort) / waiting)
             )
@@ -53,13 +54,16 @@ def run(audit: AuditContext) -> RungResult | None:
     except (Unprovable, OutOfQueries) as reason:
         return RungResult("not run", f"Nothing was proved, because {reason}.")
 
-    codes = torch.from_numpy(np.concatenate(outcomes))
+    codes = torch.full((len(rows),), OUTCOMES.index("proved"))
+    codes[~known] = torch.from_numpy(np.concatenate(outcomes))
     codes[ledger.tie[rows] & (codes == OUTCOMES.index("proved"))] = OUTCOMES.index("undecided")
     proved, broken, timed_out, undecided = (rows[codes == code] for code in range(len(OUTCOMES)))
     said = [
         f"Of {counted(len(rows), 'row')} that the searches left standing, an exact solver broke {len(broken):,} "
         f"and proved that {len(proved):,} have no counterexample."
     ]
+    if known.any():
+        said.append(f"For {int(known.sum()):,}, that follows from the proof at a larger bound.")
     if len(timed_out):
         said.append(f"Its {seconds:,.3g} seconds (proof_seconds) ran out on {len(timed_out):,}.")
     if len(undecided):
