@@ -54,6 +54,9 @@ def keras_network(model: Any) -> Network | None:
     """None on a back end without gradients, and on torch, where the model is a torch module."""
     keras = sys.modules.get("keras")
     backend = keras.backend.backend() if keras and isinstance(model, keras.Model) else "tensorflow"
-    # On JAX, `predict_on_batch` frees the arrays that hold the weights, and compiled passes still refer to them.
-    plain = keras and backend == "jax" and type(model).predict_step is keras.Model.predict_step
-    return network_of(backend, partial(model, training=False), None if plain else model.predict_on_batch)
+    serve = model.predict_on_batch
+    if keras and backend == "jax" and type(model).predict_step is keras.Model.predict_step:
+        from claimforge.adapters.networks.jax import keras_answers
+
+        serve = keras_answers(model)
+    return network_of(backend, partial(model, training=False), serve)

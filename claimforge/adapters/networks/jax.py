@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import jax
@@ -56,6 +57,22 @@ class JaxNetwork(Network):
             return lambda *arrays: self.in_batches(run, *(a.astype(dtype, copy=False) for a in arrays))
 
         return Passes(on_arrays(scores), on_arrays(gradient))
+
+
+def keras_answers(model: Any) -> Function:
+    """As `predict_on_batch`, which frees the arrays that hold the weights while compiled passes still refer to them."""
+    step = jax.jit(partial(model.stateless_call, training=False))
+
+    def answer(batch: np.ndarray) -> Any:
+        if not (model.built and model.jit_compile) or model.run_eagerly:
+            return model(batch, training=False)
+        weights, state = model.trainable_variables, model.non_trainable_variables
+        output, after = step([each.value for each in weights], [each.value for each in state], batch)
+        for variable, value in zip(state, after, strict=True):  # a random layer's seed has moved on
+            variable.assign(value)
+        return output
+
+    return answer
 
 
 class _Walk:
