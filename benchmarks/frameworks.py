@@ -62,15 +62,8 @@ def jax_function(net):
         for part in net:
             values = [jax.numpy.asarray(each.numpy()) for each in part.state_dict().values()]
             if isinstance(part, nn.Conv2d):
-                x = (
-                    jax.lax.conv(x, values[0], part.stride, "VALID")
-                    if not any(part.padding)
-                    else (
-                        jax.lax.conv_with_general_padding(
-                            x, values[0], part.stride, [(p, p) for p in part.padding], None, None
-                        )
-                    )
-                )
+                padding = [(p, p) for p in part.padding]
+                x = jax.lax.conv_with_general_padding(x, values[0], part.stride, padding, None, None)
                 x = x + values[1][:, None, None]
             elif isinstance(part, nn.Linear):
                 x = x @ values[0].T + values[1]

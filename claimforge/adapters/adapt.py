@@ -6,7 +6,7 @@ from torch import nn
 
 from claimforge.adapters.art_estimator import ArtPipeline
 from claimforge.adapters.functions import FunctionPipeline
-from claimforge.adapters.keras_model import KerasOnTorch, KerasPipeline
+from claimforge.adapters.keras_model import KerasOnTorch, KerasPipeline, keras_model_behind
 from claimforge.adapters.networks import is_keras
 from claimforge.adapters.pipelines import EstimatorPipeline, Pipeline, TorchPipeline, is_art
 from claimforge.adapters.sample import Form
@@ -14,14 +14,9 @@ from claimforge.errors import InputError
 
 
 def adapt(model: Any, form: Form) -> Pipeline:
+    model = keras_model_behind(model)
     if hasattr(model, "as_pipeline"):  # a model file or an endpoint, opened by claimforge
         return model.as_pipeline(form)
-    if (
-        getattr(model, "__name__", "") in ("predict", "predict_on_batch")
-        and is_keras(owner := getattr(model, "__self__", None))
-        and getattr(type(owner), model.__name__).__module__.startswith(("keras.", "tf_keras."))
-    ):
-        model = owner  # the same answers, with a gradient
     if is_keras(model):
         return KerasOnTorch(model, form) if isinstance(model, nn.Module) else KerasPipeline(model, form)
     if isinstance(model, nn.Module):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from claimforge.adapters.networks import keras_network
+from claimforge.adapters.networks import is_keras, keras_network
 from claimforge.adapters.pipelines import Pipeline, TorchPipeline
 from claimforge.adapters.sample import Form
 
@@ -58,6 +58,14 @@ class KerasOnTorch(TorchPipeline):
 
     def weights_digest(self) -> str | None:
         return keras_digest(self.model)
+
+
+def keras_model_behind(model: Any) -> Any:
+    """For Keras's own `predict` method, its model, which gives the same answers and a gradient. Otherwise `model`."""
+    owner, name = getattr(model, "__self__", None), getattr(model, "__name__", "")
+    if not (is_keras(owner) and name in ("predict", "predict_on_batch")):
+        return model
+    return owner if getattr(type(owner), name).__module__.startswith(("keras.", "tf_keras.")) else model
 
 
 def keras_digest(model: Any) -> str | None:
