@@ -32,7 +32,7 @@ from claimforge.ladder.context import AuditContext
 from claimforge.ladder.rungs.attack_effort import AttackEffort
 from claimforge.ladder.rungs.budget_curve import BudgetCurve
 from claimforge.ladder.rungs.contract import Contract
-from claimforge.ladder.rungs.effort import Effort, search_curve
+from claimforge.ladder.rungs.effort import RaisedEffort, search_curve
 from claimforge.ladder.rungs.forced_success import ForcedSuccess
 from claimforge.ladder.rungs.gradients import Gradients
 from claimforge.ladder.rungs.proof import Proof
@@ -94,7 +94,7 @@ def observations(
 ) -> Observations:
     served, space = audit.served, audit.space
     effort, gradients, gradient_free = (
-        ladder.find(Effort),
+        ladder.find(RaisedEffort),
         ladder.find(Gradients),
         ladder.find(WithoutGradients),
     )

@@ -14,6 +14,7 @@ from claimforge.devices import in_fixed_order
 from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge
 from claimforge.judge.result import SearchResult
+from claimforge.search.selection import lowest_of_each
 
 # How far to turn, and how much to trust the other walkers.
 TRIES = ((1.0, 2.0), (0.6, 0.5), (0.25, 0.0))
@@ -42,19 +43,14 @@ class _Walkers:
 
     def leaders(self, count: int) -> "_Walkers":
         """The nearest few of each case."""
-        order = self.length.argsort(stable=True)
-        order = order[self.case[order].argsort(stable=True)]
-        case = self.case[order]
-        return self[
-            order[torch.arange(len(case), device=case.device) - torch.searchsorted(case, case) < count]
-        ]
+        return self[lowest_of_each(self.case, self.length, count)]
 
 
 def boundary_search(
     judge: Judge, donors: Cases, cases: Cases, eps: Tensor, generator: torch.Generator, queries: int
 ) -> SearchResult:
     """Starts toward near `donors` of several classes, whose labels are the model's answers; the best go on."""
-    walk = _Walk(judge, cases, eps, generator)
+    walk = _BoundaryWalk(judge, cases, eps, generator)
     count = min(max(queries // 150, 1), MOST_STARTS)
     walkers = walk.start(donors, count, min(BISECTIONS, queries - 2))
     spent, turn = count * (BISECTIONS + 1), 0
@@ -76,7 +72,7 @@ def boundary_search(
     return walk.result
 
 
-class _Walk:
+class _BoundaryWalk:
     def __init__(self, judge: Judge, cases: Cases, eps: Tensor, generator: torch.Generator) -> None:
         self.judge, self.space, self.norm, self.cases = judge, judge.space, judge.space.norm, cases
         self.eps, self.generator, self.result = eps, generator, SearchResult.empty(cases)

@@ -16,6 +16,7 @@ from claimforge.judge.judge import Judge
 from claimforge.judge.result import SearchResult
 from claimforge.search.gradient import note_closest
 from claimforge.search.gradient_sources import GradientSource, Objective
+from claimforge.search.selection import lowest_of_each
 from claimforge.threat.goal import ANY_RIVAL
 from claimforge.threat.norms.sparse import Sparse
 
@@ -81,12 +82,7 @@ class _Chains:
 
     def best(self, count: int) -> "_Chains":
         """The lowest few of each case."""
-        order = self.value.argsort(stable=True)
-        order = order[self.case[order].argsort(stable=True)]
-        case = self.case[order]
-        return self[
-            order[torch.arange(len(case), device=case.device) - torch.searchsorted(case, case) < count]
-        ]
+        return self[lowest_of_each(self.case, self.value, count)]
 
 
 class LocalSearch:

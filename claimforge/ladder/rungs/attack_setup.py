@@ -26,7 +26,7 @@ class Clipping(NamedTuple):
     outside: Count
 
 
-class Estimator(NamedTuple):
+class EstimatorMatch(NamedTuple):
     """The attack's estimator against the served model."""
 
     columns: int
@@ -37,7 +37,7 @@ class Estimator(NamedTuple):
 
 class AttackSetup(NamedTuple):
     clipping: Clipping | None
-    estimator: Estimator | None
+    estimator: EstimatorMatch | None
     targeted: bool
     chooses_targets: bool
     """It is given its own `y`, or picks targets itself."""
@@ -109,7 +109,7 @@ def _clipping(audit: AuditContext, attack: ArtAttack) -> Clipping | None:
     )
 
 
-def _compare(audit: AuditContext, evaluation: Evaluation, attack: ArtAttack) -> Estimator:
+def _compare(audit: AuditContext, evaluation: Evaluation, attack: ArtAttack) -> EstimatorMatch:
     space, served, x = audit.space, audit.served, audit.draw(audit.ledger.evaluated, ROWS, "wrapper").x
     # A defence such as rounding may leave clean rows alone, so moved rows are compared too.
     delta = space.random_corner(x, space.budget(x), torch.Generator(space.device).manual_seed(audit.seed))
@@ -119,11 +119,11 @@ def _compare(audit: AuditContext, evaluation: Evaluation, attack: ArtAttack) -> 
         with record_calls((len(few), *space.shape), served.classes) as log:
             attack.wrapper_scores(few)
     if theirs.shape[1] == 1:
-        return Estimator(1)
+        return EstimatorMatch(1)
     ours = served.scores(points).cpu()
     differs = not model_match.same_function(theirs, ours, served.rounding)
     rescaling = model_match.rescaling(served, log.calls[-1], few) if differs and log.calls else None
-    return Estimator(
+    return EstimatorMatch(
         theirs.shape[1], Count.of((theirs.argmax(1) == ours.argmax(1))[: len(x)]), differs, rescaling
     )
 

@@ -15,7 +15,7 @@ from claimforge.search.searcher import SOLVER, Job
 ESCALATIONS = {"quick": 1, "standard": 2, "thorough": 3}
 
 
-class Effort(NamedTuple):
+class RaisedEffort(NamedTuple):
     still_climbing: bool
     """Our own search was still breaking rows when it reached its cap."""
 
@@ -32,7 +32,7 @@ def run(audit: AuditContext, gradients: Gradients | None = None) -> RungResult:
             f"With several times the effort, unranked, it broke {levels[0]['broken']} of {levels[0]['rows']} "
             f"random survivors{', so the others got more too' if len(levels) > 1 else ''}."
         )
-    measured = Effort(bool(levels and levels[-1]["broken"]))
+    measured = RaisedEffort(bool(levels and levels[-1]["broken"]))
     shown = {name: value for name, value in (("other_paths", others), ("escalation", levels)) if value}
     return RungResult("passed", " ".join(said), measured, shown, fired)
 
