@@ -1,5 +1,6 @@
 """Decides, on the untouched served pipeline, whether a proposed point is a counterexample."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,11 +10,10 @@ from claimforge.adapters.served import ServedModel
 from claimforge.judge import voting
 from claimforge.judge.cases import Cases
 from claimforge.judge.result import SearchResult
-from claimforge.judge.voting import DRAWS
+from claimforge.judge.voting import DRAWS, SCREENING_DRAWS
 from claimforge.threat.goal import NO_ANSWER
 from claimforge.threat.space import Space, any_of
 
-SCREENING_DRAWS = 7
 NOT_DRAWN = -3
 PUSHES = (1.002, 1.02, 1.2)
 
@@ -42,7 +42,13 @@ def rule(served: ServedModel, cases: Cases, points: Tensor) -> Ruling:
     )
 
 
-def _vote(served: ServedModel, cases: Cases, points: Tensor, draws: int = DRAWS) -> Ruling:
+def _vote(
+    served: ServedModel,
+    cases: Cases,
+    points: Tensor,
+    draws: int = DRAWS,
+    over: Callable[[int], Tensor] = voting.decided,
+) -> Ruling:
     """A random model is right on a point when it is right in most draws. Each row stops once it is decided."""
     drawn = torch.full((draws, len(points)), NOT_DRAWN, device=points.device)
     hits, live = torch.zeros_like(drawn[0]), torch.arange(len(points), device=points.device)
@@ -50,7 +56,7 @@ def _vote(served: ServedModel, cases: Cases, points: Tensor, draws: int = DRAWS)
         goals = cases.goals(live)
         drawn[turn, live] = answers = goals.answers(served.scores(points[live]))
         hits[live] += goals.reached(answers)
-        if not len(live := live[~voting.decided(turn + 1).to(live.device)[hits[live]]]):
+        if not len(live := live[~over(turn + 1).to(live.device)[hits[live]]]):
             break
     margin = 1 - 2 * hits / (drawn != NOT_DRAWN).sum(0)
     reached = margin < 0
@@ -73,6 +79,12 @@ class Judge:
     def rule(self, cases: Cases, points: Tensor) -> Ruling:
         return rule(self.served, cases, points)
 
+    def seems_reached(self, cases: Cases, points: Tensor) -> Tensor:
+        """For steering an experiment, where a full vote on a random model would be wasted."""
+        if self.served.traits.randomized:
+            return _vote(self.served, cases, points, SCREENING_DRAWS).reached
+        return self.rule(cases, points).reached
+
     def submit(self, result: SearchResult, cases: Cases, index: Tensor, points: Tensor, eps: Tensor) -> None:
         """Judges one point for each case at `index`, within its own `eps`, and writes the outcome to `result`."""
         if not len(index):
@@ -85,7 +97,8 @@ class Judge:
         if self.served.traits.randomized and pending.any():
             # A short vote drops points that are almost never wrong. It can cost a counterexample, never admit one.
             pending[pending.clone()] = (
-                _vote(self.served, cases[pending], points[pending], SCREENING_DRAWS).margin < 0.7
+                _vote(self.served, cases[pending], points[pending], SCREENING_DRAWS, voting.screened).margin
+                < 0.7
             )
         pushes = () if self.served.traits.randomized else PUSHES
         delta = self.space.offset(cases.x, points)

@@ -13,6 +13,13 @@ DECISIVE_HITS = 60
 DECISIVE_LEAD = (2 * DECISIVE_HITS - DRAWS) / DRAWS
 # A vote stops when the remaining draws would change its outcome less often than this.
 RISK = 1e-4
+SCREENING_DRAWS = 7
+
+
+def screened(drawn: int) -> Tensor:
+    """As `decided`, for the short vote that comes first: a point passes with two hits, and fails with none in four."""
+    hits = torch.arange(drawn + 1)
+    return (hits >= 2) | ((hits == 0) & (drawn >= 4))
 
 
 @cache

@@ -88,9 +88,9 @@ def _boundary(audit: AuditContext, cases: Cases, delta: Tensor, length: Tensor) 
     space, near, far = audit.space, torch.zeros_like(length), torch.ones_like(length)
     for _ in range(min(24, 4 + int((length.max() / space.eps).log2().clamp_min(0)))):
         middle = (near + far) / 2
-        crossed = audit.judge.rule(
+        crossed = audit.judge.seems_reached(
             cases, space.query_point(cases.x, delta * middle, length * middle)
-        ).reached[:, None]
+        )[:, None]
         near, far = torch.where(crossed, near, middle), torch.where(crossed, middle, far)
     return far
 
