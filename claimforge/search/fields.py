@@ -63,14 +63,25 @@ def _price(fields: int) -> int:
     return 1 + fields * LEVELS + _scattered(fields) + BLENDS + len(STEP_SIZES)
 
 
+class Margins:
+    """The goal's margin in logits, from served scores."""
+
+    def __init__(self, judge: Judge, cases: Cases) -> None:
+        self.reader, scores = judge.served.reader, judge.served.scores(cases.x)
+        # A forest's share of votes can be exactly zero, whose logarithm would drown every other gain.
+        self.floor = float(scores[scores > 0].min()) if (scores == 0).any() and (scores > 0).any() else 0.0
+        self.clean = self(cases, scores)
+
+    def __call__(self, cases: Cases, scores: Tensor) -> Tensor:
+        return cases.margin(self.reader.logits(scores + self.floor)).double()
+
+
 class _Search:
     def __init__(self, judge: Judge, moves: Moves) -> None:
         self.judge, self.space, self.moves, self.cases = judge, judge.space, moves, moves.cases
         self.result = SearchResult.empty(self.cases)
-        scores = judge.served.scores(self.cases.x)
-        # A forest's share of votes can be exactly zero, whose logarithm would drown every other gain.
-        self.floor = float(scores[scores > 0].min()) if (scores == 0).any() and (scores > 0).any() else 0.0
-        self.clean = self._margin(self.cases, scores)
+        self.margins = Margins(judge, self.cases)
+        self.clean = self.margins.clean
         self.result.queries += 1
         self.spent = self.result.queries.clone()
         self.delta, self.value = torch.zeros_like(moves.x), self.clean.clone()
@@ -79,9 +90,6 @@ class _Search:
         self.radius, self.stalled = moves.eps.clone(), torch.zeros_like(self.spent)
         self.promise = moves.x.new_zeros(2, moves.fields)
         """For each field, what its probes gained and how many there were, over all rows."""
-
-    def _margin(self, cases: Cases, scores: Tensor) -> Tensor:
-        return cases.margin(self.judge.served.reader.logits(scores + self.floor)).double()
 
     def _ask(self, index: Tensor, deltas: Tensor, radius: Tensor) -> tuple[Tensor, Tensor]:
         """Values of (rows, tries, features), and the allowed perturbations that they belong to."""
@@ -93,7 +101,7 @@ class _Search:
         first, kind = self.moves.distinct(asked, flat[moved])
         if len(first):
             scores = self.judge.served.scores(points[first])
-            values[moved] = self._margin(self.cases.goals(asked[first]), scores)[kind]
+            values[moved] = self.margins(self.cases.goals(asked[first]), scores)[kind]
         count = torch.bincount(asked[first], minlength=len(self.spent))
         self.result.queries += count
         self.spent[index] += count[index]

@@ -15,6 +15,7 @@ from claimforge.judge.cases import Cases
 from claimforge.judge.judge import Judge, queries_per_ruling
 from claimforge.judge.result import SearchResult
 from claimforge.search.accelerate import Batched, bfloat16_gradient, exact_gradient, gains_by_bfloat16
+from claimforge.search.annealing import annealing_search
 from claimforge.search.boundary import boundary_search
 from claimforge.search.fields import field_search
 from claimforge.search.gradient import uniform_search
@@ -36,7 +37,7 @@ from claimforge.search.surrogate import fit_surrogate
 from claimforge.search.trimming import trimming_search
 from claimforge.threat.goal import ANY_RIVAL, Goal
 
-Method = Literal["ranked", "uniform", "square", "fields", "boundary", "trimming", "noise"]
+Method = Literal["ranked", "uniform", "square", "fields", "annealing", "boundary", "trimming", "noise"]
 
 DRAWS_PER_STEP = 8
 # The most of a capped allowance that one job may plan to spend: the judge needs some, and so does the next job.
@@ -68,7 +69,7 @@ SPARSE_NAMES = {
     "square": "random local search",
     "boundary": "shrinking of far counterexamples",
 }
-FROM_CLEAN_ROWS = {"fields": field_search, "trimming": trimming_search, "boundary": boundary_search}
+FROM_CLEAN_ROWS = {"fields": field_search, "annealing": annealing_search, "trimming": trimming_search, "boundary": boundary_search}
 SOURCE_OF_GRADIENT = {
     "exact": "pgd",
     "cross-entropy": "pgd",
@@ -108,7 +109,9 @@ class Job:
 
     @property
     def source(self) -> str:
-        return SOURCE_OF_GRADIENT[self.gradient] if self.gradient else self.method
+        if self.gradient:
+            return SOURCE_OF_GRADIENT[self.gradient]
+        return "fields" if self.method == "annealing" else self.method
 
 
 class Searcher:

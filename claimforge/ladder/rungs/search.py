@@ -1,6 +1,7 @@
 """The main search: every correct row, whatever the audited attack did with it."""
 
 import time
+from dataclasses import replace
 
 from claimforge.claims.wording import counted
 from claimforge.ladder.context import AuditContext
@@ -11,6 +12,7 @@ from claimforge.search.searcher import JOB_SHARE, Job
 WAVES = ((600, 1.0), (3000, 0.5), (10_000, 0.15))
 FEWEST_IN_A_WAVE = 6
 FEWEST_ON_STEPS = 24  # where scores move in steps, the margin ranks rows poorly
+FEWEST_ANNEALED = 64  # its rows learn from each other
 WORTHWHILE = 0.25  # a wave goes on down the ranking while it breaks this share
 
 
@@ -54,5 +56,14 @@ def _in_waves(audit: AuditContext) -> None:
             audit.search(job, rows, JOB_SHARE)
             continue
         count = max(round(share * len(ledger.standing)), fewest)
+        if job.method == "fields" and _suits_annealing(audit):
+            job, count = replace(job, method="annealing"), max(count, audit.scaled(FEWEST_ANNEALED))
         # Under a tight cap, a few rows with enough queries do better than many with too few.
-        audit.widen(job, int(min(count, max(2, audit.served.allowance // job.iterations))), WORTHWHILE)
+        audit.widen(job, int(min(count, max(2, audit.served.allowance / job.iterations))), WORTHWHILE)
+
+
+def _suits_annealing(audit: AuditContext) -> bool:
+    """Scores that move in steps, fields that share one budget, and no cap: it needs many short turns."""
+    searcher, norm = audit.searcher, audit.space.norm
+    shared = not (norm.separable or norm.sparse)
+    return searcher.stepwise and not searcher.preferred and shared and audit.served.max_queries is None
