@@ -1,10 +1,10 @@
 """claimforge beside AutoAttack on many kinds of network, 200 rows each.
 
-    python benchmarks/wider.py tuning|unseen [--prepare] [--only NAME] [--seed N] [--cache DIR]
+    python benchmarks/wider.py tuning|unseen|later [--prepare] [--only NAME] [--seed N] [--cache DIR]
 
-The search is tuned on the first half alone. Weights and AutoAttack's results are computed once and kept in the
-cache; `--prepare` does only that, and prints no result. Needs `pip install pyautoattack` and Debian's
-dataset-fashion-mnist.
+The search was tuned on "tuning", and changed once after the first run of "unseen". "later" was chosen after that.
+Weights and AutoAttack's results are computed once and kept in the cache; `--prepare` does only that, and prints no
+result. Needs `pip install pyautoattack` and Debian's dataset-fashion-mnist.
 """
 
 import argparse
@@ -20,7 +20,7 @@ import networks
 import torch
 
 ROWS = 200
-HALVES = {
+SETS = {
     "tuning": [
         ("transformer_pgd", "linf", 0.05),
         ("silu_resnet_pgd", "linf", 0.1),
@@ -42,6 +42,14 @@ HALVES = {
         ("silu_pairs_fast", "linf", 0.04),
         ("cifar_conv_small_pgd", "l2", 0.4),
         ("mnist_conv_small_nat", "linf", 0.12),
+    ],
+    "later": [
+        ("silu_resnet_pgd", "l2", 1.0),
+        ("gelu_resnet_pgd", "linf", 0.11),
+        ("elu_cnn_fgsm", "l2", 1.2),
+        ("transformer_trades", "l2", 0.9),
+        ("lstm_fast", "l2", 1.0),
+        ("silu_pairs_fast", "l2", 0.4),
     ],
 }
 
@@ -109,7 +117,7 @@ def compare(settings, options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("halves", nargs="+", choices=HALVES)
+    parser.add_argument("sets", nargs="+", choices=SETS)
     parser.add_argument("--prepare", action="store_true")
     parser.add_argument("--only", default="", help="models with this in their name")
     parser.add_argument("--seed", type=int, default=0, help="claimforge's")
@@ -117,8 +125,8 @@ if __name__ == "__main__":
     parser.add_argument("--reference", type=Path, default=Path(__file__).parents[2] / "shared" / "reference")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    for half in arguments.halves:
-        chosen = [setting for setting in HALVES[half] if arguments.only in setting[0]]
+    for name in arguments.sets:
+        chosen = [setting for setting in SETS[name] if arguments.only in setting[0]]
         if arguments.prepare:
             for setting in chosen:
                 in_new_process(autoattack, *setting, arguments)

@@ -61,7 +61,9 @@ class _Annealing:
             self.effect.index_add_(1, chosen.ravel(), torch.stack([effect, torch.ones_like(effect)]))
 
         rise, temperature = change + price * extra, TEMPERATURE * self.scale[index, None]
-        accepted = (rise < -temperature * self.moves.random(*rise.shape).log()) & ((change != 0) | (extra < 0))
+        accepted = (rise < -temperature * self.moves.random(*rise.shape).log()) & (
+            (change != 0) | (extra < 0)
+        )
         joint, blend = self._ask(index, now + ((probes - now) * accepted[..., None]).sum(1, keepdim=True))
         rises = torch.cat(
             [

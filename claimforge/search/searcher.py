@@ -69,7 +69,12 @@ SPARSE_NAMES = {
     "square": "random local search",
     "boundary": "shrinking of far counterexamples",
 }
-FROM_CLEAN_ROWS = {"fields": field_search, "annealing": annealing_search, "trimming": trimming_search, "boundary": boundary_search}
+FROM_CLEAN_ROWS = {
+    "fields": field_search,
+    "annealing": annealing_search,
+    "trimming": trimming_search,
+    "boundary": boundary_search,
+}
 SOURCE_OF_GRADIENT = {
     "exact": "pgd",
     "cross-entropy": "pgd",

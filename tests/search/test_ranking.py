@@ -16,7 +16,7 @@ class LateRival(nn.Module):
 
     def forward(self, x):
         near = [-1 - 0.1 * rank + 0.1 * x[:, rank] for rank in range(5)]
-        late = 0.05 - 60 * (x - 0.6).abs().mean(1)
+        late = 0.4 - 60 * (x - 0.6).abs().mean(1)
         return torch.stack([0 * late, *near, late], 1)
 
 
