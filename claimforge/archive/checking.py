@@ -84,7 +84,10 @@ def _check_payload(contents: Contents, found: Verification) -> None:
         f" in each of {len(study.cells):,} audits" if study is decoded else "",
     )
     rows = counted(len(first.rows), "row")
-    found.checked.append(f"arithmetic: counts, intervals, verdict and claim follow from {rows}{audits}")
+    rules = f"by the rules of format {study.record.format}"
+    found.checked.append(
+        f"arithmetic: counts, intervals, verdict and claim follow from {rows}{audits}, {rules}"
+    )
     if study is decoded:
         found.checked.append(
             "table: the audits share one sample, and no row survives a bound above one that broke it"

@@ -29,7 +29,7 @@ class Packed:
     redacted: bool
     signed: bool
     """By the key that was given."""
-    earlier_signature: Literal["kept", "dropped"] | None = None
+    earlier_signature: Literal["kept", "dropped", "replaced"] | None = None
     """One that the bundle came with is kept only if it names these files. Who made it is not checked."""
 
     def __fspath__(self) -> str:
@@ -44,6 +44,7 @@ class Packed:
             None: "signed" if self.signed else "not signed",
             "kept": "with the signature that it came with, which only `verify --key` can check",
             "dropped": "not signed: the signature that it came with was not made for these files",
+            "replaced": "signed, in place of the signature that it came with: keep the original too",
         }[self.earlier_signature]
         return f"Wrote {self.path} ({signed})\nDigest {self.digest}\nIt holds {held}."
 
@@ -67,11 +68,13 @@ def pack(
     if not (found := verify(source)):
         raise InputError(f"{found.bundle} fails verification, so it was not packed: {found.problems[0]}")
     files = source.files()
-    earlier: Literal["kept", "dropped"] | None = None
+    earlier: Literal["kept", "dropped", "replaced"] | None = None
     if redact:
         files = _redacted(files, source.created)
     if key is not None:
-        files[layout.SIGNATURE] = signing.sign(files, key)
+        signature = signing.sign(files, key)
+        earlier = "replaced" if files.get(layout.SIGNATURE, signature) != signature else None
+        files[layout.SIGNATURE] = signature
     elif (
         layout.SIGNATURE in files and (earlier := "kept" if signing.covers(files) else "dropped") == "dropped"
     ):

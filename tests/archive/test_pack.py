@@ -136,3 +136,10 @@ def test_the_commands_with_an_encrypted_key(cli, folder, tmp_path, monkeypatch):
     assert "does not open" in cli(*packing).output
     monkeypatch.delenv("CLAIMFORGE_PASSPHRASE")
     assert "is encrypted" in cli(*packing).output
+
+
+def test_signing_says_when_it_replaces_another_signature(folder, keys, tmp_path):
+    first = cf.pack(folder, tmp_path / "first.zip", sign=keys[0])
+    assert cf.pack(first, tmp_path / "same.zip", sign=keys[0]).earlier_signature is None
+    other = cf.pack(first, tmp_path / "other.zip", sign=keygen(tmp_path / "archive")[0])
+    assert "in place of the signature that it came with" in str(other)
