@@ -89,14 +89,18 @@ class StudyView:
         more = [f"fewer for {counted(len(entries) - MOST_NAMED, 'other')}"] * (len(entries) > MOST_NAMED)
         if not entries:
             return ""
-        each = f". The counts are {listed([*counts, *more])}" * (len(self.table.models) > 1)
-        if len(series := self.table.series()[0]) == 1:
-            return f"With changes to the inputs within {bound}{each}."
+        series, several = self.table.series()[0], len(self.table.models) > 1
+        largest = ", the largest bound" * (len(series) > 1)
+        said = (
+            f"Within {bound}{largest}{',' if largest else ''} the counts are {listed([*counts, *more])}."
+            if several
+            else f"That is with changes to the inputs within {bound}{largest}."
+        )
         smallest = (self.table.worst(model, series[0]) for model in self.table.models)
         most = max((entry.evidence.result.broken for entry in smallest if entry.shares), default=None)
-        up_to = "up to " * bool(each and most)
-        at_smallest = "" if most is None else f" At the smallest bound it was {up_to}{most:,}."
-        return f"With changes to the inputs within {bound}, the largest bound{each}.{at_smallest}"
+        if largest and most is not None:
+            said += f" Within the smallest, the {'highest ' * several}count is {most:,}."
+        return said
 
     @property
     def explanation(self) -> str:

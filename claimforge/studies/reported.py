@@ -35,7 +35,7 @@ _FILLER = re.compile(
     re.IGNORECASE,
 )
 _NOT_ACCURACY = re.compile(r"\b(asr|success|error|loss|std|time|seconds|queries)\b", re.IGNORECASE)
-_FIGURE = re.compile(r"(\d*[.,]?\d+)\s*(%?)\s*(?:(?:±|\+/?-|\().*)?[*†‡]*")
+_FIGURE = re.compile(r"(\d*[.,]?\d+(?:[eE][-+]?\d+)?)\s*(%?)\s*(?:(?:±|\+/?-|\().*)?[*†‡]*")
 # What is left of LaTeX or Markdown in a cell that was pasted from a paper.
 _MARKUP = re.compile(r"\\(?:textbf|textit|mathbf|underline|emph|bfseries|bf)\b|[{}$]|\*\*|\\(?=%)")
 _BLANK = re.compile(r"|[-–—]+|n/?a|nan", re.IGNORECASE)
@@ -125,7 +125,10 @@ def _figures(head: list[list[str]], rows: list[list[str]]) -> Iterator[Figure]:
     for column, above in enumerate(headings):
         cells = [row[column] for row in rows]
         axis = next((AXES[plain(text)] for text in reversed(above) if plain(text) in AXES), None)
-        words = sum(not (_FIGURE.fullmatch(cell) or _BLANK.fullmatch(cell)) for cell in cells)
+        # A column of misspelt figures must be refused, not taken for names.
+        words = sum(
+            not (_FIGURE.fullmatch(c) or _BLANK.fullmatch(c) or re.match(r"\d+[.,]\d", c)) for c in cells
+        )
         if axis or 2 * words > sum(map(bool, cells)):
             # With several rows of headings, the corner may name the axis of a row rather than of its column.
             axes[column] = axis if len(set(filter(None, above))) == 1 else None

@@ -8,6 +8,7 @@ import pytest
 from archive.tampering import forged_evidence, forged_rows, forged_tensors, reseal, said
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linear import linear_problem
 from synthetic import make_bundle
 
 import claimforge as cf
@@ -25,11 +26,14 @@ def bags(tmp_path_factory):
     """For each file of the format, a signed bag that has it."""
     root = tmp_path_factory.mktemp("bags")
     private, _ = keygen(root / "lab")
-    for name in ("whole", "redacted"):
-        packed = cf.pack(make_bundle(rows=8), root / f"{name}.zip", sign=private, redact=name == "redacted")
+    proved = cf.audit(*linear_problem(8), threat=cf.Threat("linf", 0.02, (0, 1)), effort="quick")
+    for name in ("whole", "redacted", "proved"):
+        bundle = proved if name == "proved" else make_bundle(rows=8)
+        packed = cf.pack(bundle, root / f"{name}.zip", sign=private, redact=name == "redacted")
         shutil.unpack_archive(packed.path, root / name)
         assert cf.verify(root / name)
-    return {name: root / ("redacted" if name == layout.REDACTED_FROM else "whole") for name in layout.FILES}
+    homes = {layout.REDACTED_FROM: "redacted", layout.TENSORS["proved"]: "proved"}
+    return {name: root / homes.get(name, "whole") for name in layout.FILES}
 
 
 @contextmanager

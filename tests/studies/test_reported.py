@@ -2,9 +2,12 @@
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from studied import exact, noise, problem, small_study, threats
 
 import claimforge as cf
+from claimforge.claims.table_findings import MANUALS
+from claimforge.cli.main import main
 from claimforge.options import Options
 from claimforge.studies.plan import Place, make_plan
 from claimforge.studies.reported import read_reported
@@ -36,7 +39,7 @@ TEXTS = {
     "PGD-AT,60.5 ± 0.2,40.5 ± 0.1,55.5%,35.5*\nOurs,50.5,30.5,45.5,25.5\n",
     "latex": "Model,FGSM@0.0078,FGSM@0.031,PGD-20@0.0078,PGD-20@0.031\n"
     "PGD-AT,\\textbf{60.5},$40.5 \\pm 0.1$,**55.5**,35.5\\%\nOurs,50.5,30.5,45.5,25.5\n",
-    "models across": "attack\teps\tPGD-AT\tOurs\nFGSM\t2/255\t.605\t.505\nFGSM\t8/255\t.405\t.305\n"
+    "models across": "attack\teps\tPGD-AT\tOurs\nFGSM\t2/255\t6.05E-01\t.505\nFGSM\t8/255\t.405\t.305\n"
     "PGD-20\t2/255\t.555\t.455\nPGD-20\t8/255\t.355\t.255\n",
 }
 
@@ -64,6 +67,7 @@ def test_a_table_typed_by_hand(name, tmp_path):
         (LONG.replace(0.605, 160), "no accuracy"),
         (LONG.rename(columns={"accuracy": "success rate"}), "accuracies only"),
         (pd.concat([LONG, LONG.assign(accuracy=0.1)]), "two figures"),
+        (LONG.assign(clean="84.1 pct"), "no accuracy"),
         (0.45, "DataFrame"),
     ],
 )
@@ -100,3 +104,8 @@ def test_a_true_table_raises_nothing():
     alone = cf.study(models, x, y, threats=threats((0.02, 0.08)), reported=reported, effort="quick")
     assert alone.verdict == "stands"
     assert not [finding for each in (first, alone) for finding in each.findings if finding.of_table]
+
+
+@pytest.mark.parametrize("code", MANUALS)
+def test_explain_knows_the_tables_findings(code):
+    assert MANUALS[code][2] in CliRunner().invoke(main, ["explain", code]).output
