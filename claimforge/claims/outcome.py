@@ -54,7 +54,8 @@ def short_claim(evidence: Evidence) -> str | None:
     kept = f"{share} {top}accuracy on {evidence.scope.sample} against"
     if threat.targeted:
         kept = f"{share} of {evidence.scope.sample} from the target, under a targeted goal, against"
+    rejection = ", where a rejected attack fails" * (threat.reject is not None or result.rejected > 0)
     return (
         f"At {bound_text(threat.norm, threat.eps)}, {evidence.model.name} ({wrapper_in_short(evidence)}) keeps "
-        f"{kept} {attack} (median {effort.median:,} {effort.unit} per {each}{rising})."
+        f"{kept} {attack} (median {effort.median:,} {effort.unit} per {each}{rising}){rejection}."
     )

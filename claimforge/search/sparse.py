@@ -175,7 +175,9 @@ class LocalSearch:
             coin = self._uniform(low) / INSIDE_THE_BOX
             corner = torch.where(coin < 1, low + coin * (high - low), corner)
             direction = direction.abs() * corner.sign()
-        if anywhere:
+        if anywhere:  # half are of one colour, for a model whose slope is no guide at all
+            coin = self._uniform(low[:, :1])
+            corner = torch.where(coin < 0.25, low, torch.where(coin > 0.75, high, corner))
             direction = corner.reciprocal().nan_to_num(0, 0, 0)
         return self.norm.neighbour(
             chains.delta, corner, direction, boldness, self.eps[chains.case], self.generator

@@ -22,6 +22,8 @@ REJECT_NAMES = re.compile(
 )
 # A mask is inferred from at least this many moved rows, if this share of the values never moved.
 FEWEST_MOVED, LEAST_FROZEN = 10, 0.1
+# And if a row moves this share of the others: an attack that changes few values leaves many alone by chance.
+LEAST_DENSE = 0.25
 
 
 class RejectClass(NamedTuple):
@@ -111,10 +113,11 @@ def _as_mask(given: object, shape: tuple[int, ...]) -> Tensor | None:
 
 
 def _moved_anywhere(audit: AuditContext, contract: Contract) -> Tensor:
+    """Everything, unless the rows are enough to show a mask."""
     rows = audit.pick(audit.ledger.rows[contract.distance > 0], 256, "mask")
-    if len(rows) < FEWEST_MOVED:
-        return torch.ones(1, audit.space.size, dtype=torch.bool)
-    x = audit.sample.x[rows]
-    return ((contract.points[rows] - x).abs() > 4 * audit.space.rounding * x.nan_to_num().abs().max()).any(
-        0, keepdim=True
-    )
+    if len(rows) >= FEWEST_MOVED:
+        x = audit.sample.x[rows]
+        moved = (contract.points[rows] - x).abs() > 4 * audit.space.rounding * x.nan_to_num().abs().max()
+        if moved[:, moved.any(0)].float().mean() >= LEAST_DENSE:
+            return moved.any(0, keepdim=True)
+    return torch.ones(1, audit.space.size, dtype=torch.bool)
