@@ -190,14 +190,18 @@ class Study:
         """The audit of one cell. Its result and claim are the worst case; `audited` is the attack's own."""
         from claimforge.threat.declared import norm_name, positive
 
-        for record, bundle in self.bundle.cells:
-            named = (record.model, record.attack) == (model, attack) and seed in (None, record.seed)
-            if (
-                named
-                and math.isclose(record.eps, positive("eps", eps), rel_tol=1e-6)
-                and (norm is None or record.norm == norm_name(norm))
-            ):
-                return Run(bundle)
+        found = [
+            cell
+            for cell in self.bundle.cells
+            if (cell.record.model, cell.record.attack) == (model, attack)
+            and seed in (None, cell.record.seed)
+            and math.isclose(cell.record.eps, positive("eps", eps), rel_tol=1e-6)
+            and (norm is None or cell.record.norm == norm_name(norm))
+        ]
+        if len(norms := sorted({cell.record.norm for cell in found})) > 1:
+            raise InputError(f"the study has the bound {eps} in {' and '.join(norms)}: say which, with norm=")
+        if found:
+            return Run(found[0].bundle)
         raise InputError(
             f"the study has no cell for {model!r} at {eps} under {attack!r}; table() lists its cells"
         )

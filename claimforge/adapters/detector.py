@@ -25,6 +25,13 @@ class WithDetector:
     detector: Any
     threshold: float = 0.0
 
+    def __call__(self, batch: Any) -> Any:
+        """For an attack: the model's scores, and a last column that is the highest where the detector rejects."""
+        if isinstance(batch, Tensor):
+            return self.as_pipeline(Form(tuple(batch.shape[1:]), batch.device)).trace(batch)
+        values = torch.tensor(as_array(batch))
+        return self.as_pipeline(Form(tuple(values.shape[1:]), None))(values).detach().numpy()
+
     def as_pipeline(self, form: Form) -> Pipeline:
         return _DetectorPipeline(self, form)
 

@@ -47,6 +47,11 @@ def at_bound(attack: Any, threat: Threat, threats: Sequence[Threat], scale: floa
     twin = copied(attack)
     if not hasattr(twin, "eps"):
         return twin
+    if NORMS[threat.norm].sparse:
+        raise InputError(
+            f"ART's {type(attack).__name__} bounds the size of a change, so it cannot run under "
+            f"{NORMS[threat.norm].label}: study that threat apart, or pass a builder that takes eps"
+        )
     meant = meant_bound(twin, threats, scale) or float(np.max(twin.eps)) / scale
     for part in family(twin):
         values = vars(part)

@@ -1,4 +1,7 @@
-"""How bundle format 2 derives its counts, verdict and claim. It takes from format 1 what has not changed."""
+"""How bundle format 2 derives its counts, verdict and claim. It takes from format 1 what has not changed.
+
+Frozen: `verify` derives them again for every bundle of this format, so no change here may alter a result.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from claimforge.claims.outcome import can_reject
 from claimforge.claims.table import Bound, Entry, ResultsTable
 from claimforge.claims.wording import counted, eps_text, percent
 from claimforge.evidence.study import WORST_CASE
@@ -81,8 +82,12 @@ def _legend(table: ResultsTable) -> str:
         table.entries.values(),
         table.worst(table.models[0], table.bounds[0]).evidence.scope.sample,
     )
-    targeted = next(iter(entries)).evidence.threat.targeted
-    what = "correct and not led to the target" if targeted else "still answered correctly"
+    threat = next(iter(entries)).evidence.threat
+    what = "still answered correctly" + f" among the top {threat.top_k}" * (threat.top_k > 1)
+    if threat.targeted:
+        what = "correct and not led to the target"
+    elif any(can_reject(entry.evidence) for entry in entries):
+        what = f"correct before attack, and then {what.removeprefix('still ')} or rejected"
     said = [f"Each figure is the percentage {what}, of {sample}."]
     means = f", as the mean of {len(table.seeds)} seeds" if len(table.seeds) > 1 else ""
     if any(entry.reported is not None for entry in entries):
@@ -91,9 +96,14 @@ def _legend(table: ResultsTable) -> str:
         )
     elif table.attacks:
         said.append(
-            f"An attack's column counts its valid successes{means}{' ± their standard deviation' if means else ''}."
+            f"An attack's column has what its valid successes leave{means}{' ± their standard deviation' if means else ''}."
         )
     said.append(f"Verified is the {WORST_CASE} of each input over every attack and search.")
+    results = [table.worst(model, bound).evidence.result for model in table.models for bound in table.bounds]
+    if exact := sum(0 < result.proved == result.survivors for result in results):
+        said.append(
+            f"A solver settled every survivor in {exact:,} of those {len(results):,}, so they are exact."
+        )
     verdicts = {entry.verdict for entry in entries}
     if "overturned" in verdicts:
         said.append("† Overturned: cite the verified figure in its place.")
@@ -113,6 +123,8 @@ def headline(table: ResultsTable) -> str:
         return "No result can be given"
     if not faulty:
         return f"No error was found in {'the' if len(entries) == 1 else 'any of the'} {counted(len(entries), noun)}"
-    if faulty == len(entries) > 1:
+    if len(entries) == 1:
+        return f"The {noun} cannot be relied on"
+    if faulty == len(entries):
         return f"None of the {counted(faulty, noun)} can be relied on"
     return f"{faulty:,} of the {counted(len(entries), noun)} cannot be relied on"

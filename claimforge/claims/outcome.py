@@ -12,6 +12,10 @@ def changed(evidence: Evidence) -> str:
     return f"{evidence.result.broken:,} of {counted(evidence.result.clean_correct, 'correct answer')}"
 
 
+def can_reject(evidence: Evidence) -> bool:
+    return evidence.threat.reject is not None or evidence.result.rejected > 0
+
+
 def outcome(evidence: Evidence) -> str:
     """The headline on the model, as the verdict is the headline on its evaluation."""
     result, threat = evidence.result, evidence.threat
@@ -54,7 +58,7 @@ def short_claim(evidence: Evidence) -> str | None:
     kept = f"{share} {top}accuracy on {evidence.scope.sample} against"
     if threat.targeted:
         kept = f"{share} of {evidence.scope.sample} from the target, under a targeted goal, against"
-    rejection = ", where a rejected attack fails" * (threat.reject is not None or result.rejected > 0)
+    rejection = ", counting a rejected adversarial input as correct" * can_reject(evidence)
     return (
         f"At {bound_text(threat.norm, threat.eps)}, {evidence.model.name} ({wrapper_in_short(evidence)}) keeps "
         f"{kept} {attack} (median {effort.median:,} {effort.unit} per {each}{rising}){rejection}."

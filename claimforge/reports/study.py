@@ -59,10 +59,21 @@ class StudyView:
     def headline(self) -> str:
         return headline(self.table)
 
+    @cached_property
+    def _series(self) -> list[Bound]:
+        """The bounds of the norm in which a model lost most."""
+
+        def most_broken(series: list[Bound]) -> int:
+            return max(
+                self.table.worst(model, series[-1]).evidence.result.broken for model in self.table.models
+            )
+
+        return max(self.table.series(), key=most_broken)
+
     @property
     def _largest(self) -> list[Entry]:
-        """Each model's worst case at the largest bound of the first norm, most broken first."""
-        entries = [self.table.worst(model, self.table.series()[0][-1]) for model in self.table.models]
+        """Each model's worst case at the largest of those bounds, most broken first."""
+        entries = [self.table.worst(model, self._series[-1]) for model in self.table.models]
         return sorted((e for e in entries if e.shares), key=lambda entry: -entry.evidence.result.broken)
 
     @property
@@ -81,7 +92,7 @@ class StudyView:
 
     @property
     def outcome_by_model(self) -> str:
-        entries, bound = self._largest, self.table.series()[0][-1]
+        entries, bound = self._largest, self._series[-1]
         counts = [
             f"{entry.evidence.result.broken:,} of {entry.evidence.result.clean_correct:,} for {entry.model}"
             for entry in entries[:MOST_NAMED]
@@ -89,8 +100,8 @@ class StudyView:
         more = [f"fewer for {counted(len(entries) - MOST_NAMED, 'other')}"] * (len(entries) > MOST_NAMED)
         if not entries:
             return ""
-        series, several = self.table.series()[0], len(self.table.models) > 1
-        largest = ", the largest bound" * (len(series) > 1)
+        series, several = self._series, len(self.table.models) > 1
+        largest = f", the largest bound{' in that norm' * (len(self.table.series()) > 1)}" * (len(series) > 1)
         said = (
             f"Within {bound}{largest}{',' if largest else ''} the counts are {listed([*counts, *more])}."
             if several

@@ -318,7 +318,7 @@ class Searcher:
     ) -> SearchResult:
         if job.method in FROM_CLEAN_ROWS:
             return shrinking_search(self.judge, self.pool, cases, eps, generator, job.iterations)
-        source, stages = self.scorer, unguided_stages(job.iterations)
+        source, stages = self.scorer, unguided_stages(job.iterations, self.judge.space.size)
         if job.gradient:
             source = self._gradient(job, cases, eps, generator)
             stages = (

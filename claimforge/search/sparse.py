@@ -223,10 +223,11 @@ def guided_stages(steps: int, classes: int, restarts: int) -> tuple[Stage, ...]:
     return (Stage(1, 1 + classes, max(1, runs * steps // 3), runs, max(1, 2 * steps // 3)),)
 
 
-def unguided_stages(queries: int) -> tuple[Stage, ...]:
-    """A quarter of the queries go to starts, and half to the best one."""
-    chains = max(1, min(queries // 100, 16))
-    last = max(1, queries // 1000)
+def unguided_stages(queries: int, values: int) -> tuple[Stage, ...]:
+    """A quarter of the queries go to starts, and half to the best few. A small input gets many short chains."""
+    longest = max(10, 2 * values)
+    last = max(1, queries // 1000, queries // 2 // longest)
+    chains = max(last, min(queries // 100, 16))
     return Stage(1, 0, max(1, queries // 4), chains, queries // 4 // chains), Stage(
         1, 0, 0, last, queries // 2 // last
     )

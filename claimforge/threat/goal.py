@@ -97,9 +97,11 @@ class Accepted(Goal):
     """
 
     def answers(self, scores: Tensor, anchor: Tensor) -> Tensor:
-        """The label, for as long as it is among the best `top_k`."""
+        """The label, for as long as it is among the best `top_k`. A tie goes to the earlier class, as in argmax."""
         classes = super().answers(scores, anchor)
-        above = (self._others(scores, anchor) > _score(scores, anchor)[:, None]).sum(1)
+        others, own = self._others(scores, anchor), _score(scores, anchor)[:, None]
+        earlier = anchor.new_ones(scores.shape[1]).cumsum(0) <= anchor[:, None]
+        above = ((others > own) | ((others == own) & earlier)).sum(1)
         return classes if self.top_k == 1 else anchor.where((classes >= 0) & (above < self.top_k), classes)
 
     def margin(self, scores: Tensor, anchor: Tensor) -> Tensor:

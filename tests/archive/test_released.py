@@ -33,6 +33,14 @@ def test_it_opens_and_says_what_it_said(archive, tmp_path):
     assert cf.lint(run.claim, evidence=[archive]) == []
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*-format-*.zip")), ids=lambda path: path.stem)
+def test_every_part_of_a_format_still_verifies_and_renders(path, tmp_path):
+    """`verify` derives each count, verdict and claim again, so this also holds their wording."""
+    assert cf.verify(path).problems == []
+    cf.load(path).report(tmp_path / "report.html")
+    assert (tmp_path / "report.html").stat().st_size > 10_000
+
+
 def test_format_1_cannot_hold_what_a_later_format_added():
     with zipfile.ZipFile(FIXTURES / "format-1.zip") as files:
         written = json.loads(files.read("data/evidence.json"))

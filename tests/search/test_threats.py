@@ -13,6 +13,7 @@ from scipy.optimize import linprog
 from torch import nn
 
 import claimforge as cf
+from claimforge.threat.goal import Accepted
 from claimforge.threat.norms import NORMS
 
 
@@ -249,3 +250,16 @@ def test_smoothing_is_searched_by_its_gradient_and_an_abstention_breaks_no_row(s
     assert survivors(run)[answered & (worst_margin(model, x, y, "l2", 0.31) > 0)].all()
     assert not survivors(run)[worst_margin(model, x, y, "l2", 0.24) < 0].any()
     assert 0 < run.result.survivors < answered.sum()
+
+
+def test_a_tie_for_the_last_of_the_top_k_goes_to_the_earlier_class():
+    scores = torch.tensor([[0.0, 0.0, 0.0, 1.0]]).repeat(4, 1)
+    assert Accepted(None, 2).answers(scores, torch.arange(4)).tolist() == [0, 3, 3, 3]
+
+
+def test_an_attack_can_call_a_model_with_a_detector():
+    model, x, _ = linear_problem(20, classes=3)
+    guarded = cf.WithDetector(model, lambda points: points[:, 0], threshold=0.5)
+    scores = guarded(x.requires_grad_())
+    assert scores.requires_grad
+    assert scores.argmax(1).tolist() == model(x).argmax(1).masked_fill(x[:, 0] > 0.5, 3).tolist()

@@ -35,7 +35,10 @@ def rebuild(served: ServedModel, point: torch.Tensor) -> Rebuilt:
     point = served.missing.as_nan(point) if served.missing else point
     inputs = [Input(column) for column in range(point.shape[1])]
     if served.normaliser is not None:
-        mean, std = (v.cpu().expand(served.shape).ravel().tolist() for v in served.normaliser.buffers())
+        mean, std = (
+            v.cpu().expand(served.shape).ravel().tolist()
+            for v in (served.normaliser.mean, served.normaliser.std)
+        )
         inputs = [each.scaled(1, m).scaled(1 / s) for each, m, s in zip(inputs, mean, std, strict=True)]
 
     def normalised(points: np.ndarray) -> torch.Tensor:
