@@ -235,8 +235,9 @@ class Searcher:
         served, space, x = self.judge.served, self.judge.space, self.pool.x[:8]
         if space.size > MOST_FIELDWISE or self.labels_only or space.grid:
             return self.labels_only and served.reader.form != "labels" and len(space.shape) == 1
-        nudged = x + 1e-4 * (x.roll(1, 0) - x)
-        before, after = served.scores(torch.cat([x, nudged])).chunk(2)
+        # Both points are off the row, since XGBoost puts its thresholds on the data's own values.
+        nudged = [x + share * (x.roll(1, 0) - x) for share in (1e-4, 2e-4)]
+        before, after = served.scores(torch.cat(nudged)).chunk(2)
         return bool((before == after).all(1).float().mean() >= 0.5)
 
     def _steady(self, gradient: GradientSource, draws: int = DRAWS_PER_STEP) -> GradientSource:

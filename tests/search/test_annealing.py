@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingClassifier
+from xgboost import XGBClassifier
 
 import claimforge as cf
 from claimforge.ladder.context import AuditContext
@@ -40,3 +41,9 @@ def test_without_a_cap_the_later_waves_take_their_share_of_the_rows(model):
     threat = cf.Threat("linf", 1, (0, 40))
     table = cf.audit(model, X[:30], Y[:30], threat=threat, effort="quick", proof_seconds=0).table()
     assert (table["queries"] > 2500).sum() >= 10
+
+
+def test_thresholds_on_the_datas_own_values_still_count_as_steps():
+    model = XGBClassifier(n_estimators=60, n_jobs=1).fit(X, Y)
+    run = cf.audit(model, X[:10], Y[:10], threat=cf.Threat("linf", 2, (0, 40)), effort="quick")
+    assert "fields" in run.result.attacks and "estimated-pgd" not in run.result.attacks
