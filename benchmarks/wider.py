@@ -49,7 +49,6 @@ SETS = {
         ("elu_cnn_fgsm", "l2", 1.2),
         ("transformer_trades", "l2", 0.9),
         ("lstm_fast", "l2", 1.0),
-        ("silu_pairs_fast", "l2", 0.4),
     ],
 }
 
