@@ -42,6 +42,8 @@ class Schedule:
     """A pair enters a round when its margin is below this multiple of that round's largest gain."""
     rounds: tuple[Round, ...]
     """The first SCREENING of them bring a further class as far as the opening brings the nearest."""
+    fewest: int = 0
+    """Pairs in any pilot. Some counterexamples show in no gain until one of many restarts finds them."""
 
 
 SCREENING = 2
@@ -71,17 +73,20 @@ SCHEDULES = {
             Round(2, 0, 30, 30),
             Round(8, 0, 9, 30),
             Round(30, 1, 2, 4),
-            Round(50, 4, 0.7, 2),
-            Round(80, 16, 0.2, 1.2),
-            Round(100, 48, 0.05, 0.8),
-            Round(100, 160, 0.01, 0.4),
+            Round(50, 4, 0.7, 2, 1),
+            Round(80, 16, 0.3, 1.2, 1),
+            Round(100, 48, 0.05, 0.8, 1),
+            Round(100, 160, 0.01, 0.4, 1),
         ),
+        fewest=10,
     ),
 }
 ALWAYS_CONSIDERED = 2  # further classes of each row
 # A few rows say little about a model, so a pilot is never smaller than for this many.
 FEWEST_ROWS = 64
 SMALL_ROUND = 4
+# The rounds were shortened for a CPU. On an accelerator each ends in several waits, so there they are longer.
+LONGER_BETWEEN_WAITS = 4 / 3
 # The closest pairs cannot show that far ones gain more, so screening also tries this many from all down the ranking.
 SPOT_CHECKS = 32
 # A round goes on down the ranking, past any limit, for as long as it breaks this share of the rows that it tries.
@@ -151,7 +156,7 @@ class _Ranking:
         """Runs one round on its pilot, then on every pair within reach. Returns how many pairs it took."""
         round_, before, paying = self.schedule.rounds[number], self.taken[number], False
         standing = max(int((~self.found).sum()), len(self.found) / 4)
-        pilot = math.ceil(round_.pilot * max(standing, FEWEST_ROWS))
+        pilot = max(math.ceil(round_.pilot * max(standing, FEWEST_ROWS)), self.schedule.fewest)
         most = max(math.ceil(round_.most * standing), pilot, SMALL_ROUND)
         while True:
             waiting = (self.next_round == number) & ~self.found[self.case]
@@ -176,7 +181,8 @@ class _Ranking:
     def _run(self, number: int, chosen: Tensor) -> None:
         round_, pairs = self.schedule.rounds[number], self.pairs
         if round_.runs:
-            improve(self.descent, pairs, chosen, round_.steps, round_.runs)
+            steps = round(round_.steps * (1 if self.descent.fewest_pairs == 1 else LONGER_BETWEEN_WAITS))
+            improve(self.descent, pairs, chosen, steps, round_.runs)
             return
         part = pairs[chosen]
         if number:
