@@ -64,6 +64,8 @@ def command(
         from claimforge.linter.fixing import apply_fixes  # slow to import
 
         click.echo(f"Corrected {counted(fixed := apply_fixes(review.diagnostics), 'value')}.", err=True)
+        if any(str(path).lower().endswith(".zip") for path in paths):
+            click.echo("A zip is never changed: unpack it, and fix its folder.", err=True)
         review = checker.review(paths, format, stdin_filename) if fixed else review
     if new_baseline:
         checker.exit_if_unread()

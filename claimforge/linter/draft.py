@@ -61,6 +61,7 @@ class Draft:
         self.audits = [*audits, *(audit for index, audit in exported.items() if index >= len(audits))]
         self.sentences = read_sentences(document)
         self.unread: list[Sentence] = []  # by any model, once `kinds` is known
+        self.unsure: set[Sentence] = set()  # likewise: the claims that the model is not sure of
 
     @cached_property
     def is_on_topic(self) -> bool:
@@ -79,7 +80,7 @@ class Draft:
     @cached_property
     def vouched(self) -> dict[Sentence, Audit]:
         """The sentences that a bundle says itself, in its claim, a finding or a summary."""
-        texts = {text: audit for audit in self.audits for text in audit.own_words}
+        texts = {text: audit for audit in self.audits for text in (*audit.own_words, audit.short_claim or "")}
         said = {plain(string): audit for text, audit in texts.items() for _, string in split(text)}
         return {
             sentence: audit
@@ -94,13 +95,16 @@ class Draft:
         own = (s for s in self.sentences if is_candidate(s) and s not in self.vouched and voice.may_be_own(s))
         asked = [s for s in own if not voice.DENIAL.search(s.string)] if self.is_on_topic else []
         found: dict[Sentence, Kind] = {}
-        for sentence, kind in zip(asked, self.reader.kinds([question(each) for each in asked]), strict=True):
-            self.unread += [sentence] if kind is None else []
+        for sentence, answer in zip(asked, self.reader.answers([question(s) for s in asked]), strict=True):
+            self.unread += [sentence] if answer is None else []
             phrased = stock.asserted(sentence.words)
-            if kind == "absence" and not CONCLUSION.search(sentence.string):
-                continue  # a search that found nothing is a result until something is concluded from it
-            plain_claim = kind == "none" and stock.OF_OURS.search(sentence.string)
-            found[sentence] = phrased if kind is None or phrased in stock.RARE or plain_claim else kind
+            is_plain = phrased != "none" and bool(stock.OF_OURS.search(sentence.string))
+            if answer is None or phrased in stock.RARE or (is_plain and answer.kind in ("none", "comparison")):
+                found[sentence] = phrased
+            # A search that found nothing is a result until something is concluded from it.
+            elif answer.kind != "absence" or CONCLUSION.search(sentence.string):
+                found[sentence] = answer.kind
+                self.unsure |= set() if answer.sure or is_plain else {sentence}
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
     @cached_property

@@ -90,9 +90,8 @@ def _claims(draft: Draft, found: list[Flag | Note]) -> list[Claim]:
                 Claim(*span.position, sentences[span].words, kinds[span], note.status, note.basis, span)
             )
         elif span in numbers or span not in sentences:
-            claims.append(
-                Claim(*span.position, " ".join(span.text.split()), "number", note.status, note.basis, span)
-            )
+            written = " ".join(span.text.split()).replace("\\%", "%")
+            claims.append(Claim(*span.position, written, "number", note.status, note.basis, span))
         elif (
             note.status == "contradicted"
         ):  # a ranking that assures the reader of nothing is listed only if it is wrong

@@ -9,6 +9,7 @@ from synthetic import make_bundle
 
 import claimforge as cf
 from claimforge.claims.macros import macros
+from claimforge.claims.outcome import short_claim
 from claimforge.evidence import schema
 
 lint = partial(cf.lint, reader="stock")
@@ -194,7 +195,7 @@ def test_one_attacks_higher_figure_is_a_warning_that_cites_the_pooled_one():
     (found,) = lint(SETUP + "PGD leaves 67.5% correct after 240 steps.", evidence=[STANDS])
     assert (found.code, found.severity) == ("CL405", "warning")
     assert "126 of 200 (63.0%)" in found.message
-    assert found.suggestion == STANDS.evidence.claim
+    assert found.suggestion == short_claim(STANDS.evidence)
 
 
 def test_a_bundle_recorded_as_a_decimal_matches_the_fraction():

@@ -8,6 +8,7 @@ import pytest
 
 import claimforge as cf
 from claimforge.linter import explain, rule_codes
+from claimforge.linter.kinds.question import Answer
 from claimforge.linter.kinds.reader import Reader
 from claimforge.linter.rules import RULES, VERDICTS, evidence
 
@@ -25,10 +26,11 @@ def found(text, **options):
 
 @pytest.fixture
 def read_as(monkeypatch):
-    def choose(kind):
-        monkeypatch.setattr(
-            Reader, "kinds", lambda _, asked: [kind if "shrugs" in q.sentence else "none" for q in asked]
-        )
+    def choose(kind, sure=True):
+        def answers(_, asked):
+            return [Answer(kind if "shrugs" in question.sentence else "none", sure) for question in asked]
+
+        monkeypatch.setattr(Reader, "answers", answers)
 
     return choose
 
@@ -56,6 +58,21 @@ def test_the_examples_on_each_page_are_true(rule):
 def test_a_verdict_is_an_error_in_a_passage_and_in_a_paper_alike(read_as, kind, name):
     read_as(kind)
     assert found(CLAIM) == found(SETUP + FILLER + RESULT + CLAIM) == [(name, "error")]
+
+
+def test_an_unsure_verdict_is_a_warning_and_the_plainest_needs_no_model(read_as):
+    read_as("verdict", sure=False)
+    assert found(CLAIM) == [("bare-robustness", "warning")]
+    assert found("Our model is robust to adversarial examples.") == [("bare-robustness", "error")]
+
+
+def test_a_long_verdict_is_quoted_where_it_is_made(read_as):
+    read_as("verdict")
+    (diagnostic,) = lint(
+        f"{FILLER[:80]}, {FILLER[:80].lower()}, and so it shrugs off and resists adversarial examples."
+    )
+    assert '"…' in diagnostic.message
+    assert 'resists adversarial examples"' in diagnostic.message
 
 
 def test_a_comparison_needs_a_threat_model_and_results(read_as):

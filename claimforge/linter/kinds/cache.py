@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from claimforge.errors import InputError
-from claimforge.linter.kinds.question import KINDS, Kind, Question
+from claimforge.linter.kinds.question import KINDS, Answer, Question
 
 HEADER = "claimforge answers 1"
+ANSWERS = {str(Answer(kind, sure)): Answer(kind, sure) for kind in KINDS for sure in (True, False)}
 
 
 def key(reader: str, question: Question) -> str:
@@ -22,20 +23,19 @@ class Cache:
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self.path = path or home / "claimforge" / "answers.txt"
         self._tolerated = () if path else (OSError, InputError)
-        self.answers: dict[str, Kind] = {}
+        self.answers: dict[str, Answer] = {}
         with suppress(*self._tolerated):
             self.answers = self._read()
 
-    def _read(self) -> dict[str, Kind]:
+    def _read(self) -> dict[str, Answer]:
         lines = self.path.read_text("utf-8-sig", errors="replace").splitlines() if self.path.exists() else []
         if lines and lines[0] != HEADER:
             raise InputError(
                 f"{self.path} is not a cache of answers that claimforge wrote: name another file"
             )
-        kinds: dict[str, Kind] = {kind: kind for kind in KINDS}
-        return {line[:16]: kinds[line[17:]] for line in lines[1:] if line[17:] in kinds}
+        return {line[:16]: ANSWERS[line[17:]] for line in lines[1:] if line[17:] in ANSWERS}
 
-    def add(self, answers: dict[str, Kind]) -> None:
+    def add(self, answers: dict[str, Answer]) -> None:
         self.answers |= answers
         with suppress(*self._tolerated):
             lines = [f"{hashed} {kind}" for hashed, kind in sorted((self._read() | self.answers).items())]

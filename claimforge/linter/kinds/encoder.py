@@ -11,12 +11,13 @@ from safetensors import safe_open
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from claimforge.linter.kinds.question import KINDS, Kind, Question
+from claimforge.linter.kinds.question import KINDS, Answer, Question
 
 Array = NDArray[np.float32]
 
 HEADING_TOKENS, BEFORE_TOKENS, SENTENCE_TOKENS = 6, 10, 64
 BATCH_TOKENS = 1024
+SURE = 0.7
 
 
 class Tokens:
@@ -67,12 +68,18 @@ class Encoder:
             elif name.startswith("head."):
                 self._weights[name] = weight
 
-    def kinds(self, questions: Sequence[Question]) -> list[Kind]:
-        """The likeliest kind of claim, where all kinds together are likely enough."""
-        return [
-            KINDS[1 + int(row[1:].argmax())] if 1 - row[0] >= self._threshold else "none"
-            for row in self.probabilities(questions)
-        ]
+    def answers(self, questions: Sequence[Question]) -> list[Answer]:
+        return [self._answer(row) for row in self.probabilities(questions)]
+
+    def _answer(self, row: Array) -> Answer:
+        """The likeliest kind of claim, where all kinds together are likely enough.
+
+        Doubt between a verdict and a kind that is at least as strong leaves the model sure.
+        """
+        if 1 - row[0] < self._threshold:
+            return Answer("none")
+        kind, milder = KINDS[1 + int(row[1:].argmax())], row[KINDS.index("comparison")]
+        return Answer(kind, bool(1 - row[0] - (kind != "comparison") * milder >= SURE))
 
     def probabilities(self, questions: Sequence[Question]) -> Array:
         """Inputs are laid end to end and attend only to themselves, so nothing is spent on padding."""
@@ -136,7 +143,7 @@ def _softmax(x: Array) -> Array:
 
 
 def _gelu(x: Array) -> Array:
-    """The tanh form, with which the adapter was trained. Computed in place, as this is the largest array."""
+    """The tanh form, which NumPy has. Computed in place, as this is the largest array."""
     y = np.square(x)
     y *= 0.044715 * 0.7978845608
     y += 0.7978845608

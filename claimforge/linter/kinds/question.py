@@ -25,6 +25,14 @@ class Question(NamedTuple):
     sentence: str
 
 
+class Answer(NamedTuple):
+    kind: Kind
+    sure: bool = True
+
+    def __str__(self) -> str:
+        return self.kind if self.sure else f"{self.kind}?"
+
+
 def is_candidate(sentence: Sentence) -> bool:
     """A sentence with no word for attacks or for safety is taken to claim nothing."""
     return len(sentence.string.split()) >= MIN_WORDS and bool(CUE.search(sentence.string.lower()))

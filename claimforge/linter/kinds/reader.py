@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from claimforge.errors import InputError
 from claimforge.linter.kinds import base_model, stock
 from claimforge.linter.kinds.cache import Cache, key
-from claimforge.linter.kinds.question import Kind, Question
+from claimforge.linter.kinds.question import Answer, Question
 
 if TYPE_CHECKING:
     from claimforge.linter.kinds.encoder import Encoder
@@ -31,13 +31,13 @@ class Reader:
     def was_asked_for(self) -> bool:
         return self.choice not in ("auto", "offline")
 
-    def kinds(self, questions: list[Question]) -> list[Kind | None]:
+    def answers(self, questions: list[Question]) -> list[Answer | None]:
         """None where no model could read the sentence."""
         if self.choice == "stock" or not questions:
-            return [stock.asserted(question.sentence) for question in questions]
+            return [Answer(stock.asserted(question.sentence)) for question in questions]
         keys = [key(self._identity, question) for question in questions]
         unknown = {k: q for k, q in zip(keys, questions, strict=True) if k not in self._cache.answers}
-        answers: dict[str, Kind] = {}
+        answers: dict[str, Answer] = {}
         try:
             answers.update(zip(unknown, self._ask(list(unknown.values())) if unknown else (), strict=False))
         finally:  # an endpoint that fails halfway is not asked the same again
@@ -45,13 +45,13 @@ class Reader:
                 self._cache.add(answers)
         return [self._cache.answers.get(each) for each in keys]
 
-    def _ask(self, questions: list[Question]) -> Iterator[Kind]:
+    def _ask(self, questions: list[Question]) -> Iterator[Answer]:
         if self._is_remote:
             from claimforge.linter.kinds.endpoint import Endpoint
 
-            yield from map(Endpoint(self.choice, self._model).kind, questions)
+            yield from map(Answer, map(Endpoint(self.choice, self._model).kind, questions))
         elif self._encoder:
-            yield from self._encoder.kinds(questions)
+            yield from self._encoder.answers(questions)
 
     @cached_property
     def _cache(self) -> Cache:

@@ -69,6 +69,7 @@ class Audit:
         default_factory=dict
     )  # of claimforge's search: least, median and most
     outcomes: list[Outcome] = field(default_factory=list)
+    short_claim: str | None = None
     own_words: tuple[str, ...] = ()
     correct_rows: Callable[[str], list[bool]] | None = None  # by kind of outcome
 
@@ -148,6 +149,8 @@ def from_study(table: "ResultsTable") -> Iterator[Audit]:
 
 def from_bundle(bundle: "Bundle", entry: "Entry | None" = None) -> Audit:
     """`entry` is its place in a study."""
+    from claimforge.claims.outcome import short_claim
+
     evidence = bundle.evidence
     result, threat, effort = evidence.result, evidence.threat, evidence.scope.effort
     audit = Audit(
@@ -167,6 +170,7 @@ def from_bundle(bundle: "Bundle", entry: "Entry | None" = None) -> Audit:
         dataset=evidence.data.name or "",
         sha256=evidence.model.sha256,
         drawn_from=evidence.data.drawn_from,
+        short_claim=short_claim(evidence),
         own_words=tuple(_own_words(evidence)),
         correct_rows=lambda kind: _correct_rows(bundle, kind),
     )
@@ -228,9 +232,7 @@ def _steps_in(name: str) -> set[float]:
 
 
 def _own_words(evidence: "Evidence") -> Iterator[str]:
-    from claimforge.claims.outcome import short_claim
-
-    yield from (evidence.claim or "", short_claim(evidence) or "")
+    yield evidence.claim or ""
     for finding in evidence.findings:
         yield from (finding.title, finding.message, finding.remedy)
     yield from (rung.summary for rung in evidence.rungs)
@@ -271,7 +273,15 @@ def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
                 setting = _setting(model, norm, parse(found["eps"])[0].value, found["sample"])
                 short = macros.get(f"cfShortClaimOf|{model}|{bound}", "")
                 audit = Audit(
-                    name, model, "stands", claim, setting, examples, clean, own_words=(claim, short)
+                    name,
+                    model,
+                    "stands",
+                    claim,
+                    setting,
+                    examples,
+                    clean,
+                    short_claim=short,
+                    own_words=(claim,),
                 )
                 audit.targeted = "targeted counterexample" in claim
                 audit.add("clean", "no attack", clean, attack={CLEAN})
@@ -309,7 +319,8 @@ def _from_export(values: Mapping[str, str], name: str) -> Audit:
         targeted="targeted counterexample" in values.get("Claim", ""),
         proved=int(number("Proved")),
         attacks=attack_keys(values.get("Attack", "")),
-        own_words=(values.get("Claim", ""), values.get("ShortClaim", "")),
+        short_claim=values.get("ShortClaim"),
+        own_words=(values.get("Claim", ""),),
     )
     ends = {end.value for each in mentions(values["Wrapper"]) if each.part == "range" for end in each.numbers}
     audit.setup = {"sample": {audit.examples}, "range": ends}

@@ -126,7 +126,7 @@ class _Checker:
             result.place,
             f"{message} ({audit.name})",
             severity,
-            audit.claim,
+            audit.short_claim or audit.claim,
             fix,
             result.sentence,
             group,

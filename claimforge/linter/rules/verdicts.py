@@ -16,6 +16,7 @@ SOFTENED = Lazy(
     r"(?i)\b(?:appears?|seems?|suggests?|relatively|fairly|somewhat|partial(?:ly)?|moderately|likely)\b"
 )
 FIGURES = Lazy(r"\b(?:Fig(?:ure|\.)|Tab(?:le|\.)) ?[§\d]")
+SAFETY = Lazy(rf"(?i){stock.SAFE}|resist|resilien|defen[cds]|withst|protect|guarant|certif|mitigat|masking")
 QUOTE_LENGTH = 90
 
 
@@ -53,9 +54,10 @@ def check(draft: Draft) -> Iterator[Flag | Note]:
             severity = "warning" if draft.has_paper or len(lacking) < 3 else severity
         elif kind == "guarantee" and draft.has_paper:
             severity = "warning"  # the proof may be there
+        if sentence in draft.unsure:
+            severity, missing = "warning", f"{missing} (the sentence model is unsure of this)"
         start, end = _words(sentence)
-        words = " ".join(sentence.string[start:end].split())
-        quoted = words if len(words) <= QUOTE_LENGTH else words[:QUOTE_LENGTH].rpartition(" ")[0] + "…"
+        quoted = _shortened(" ".join(sentence.string[start:end].split()))
         yield Flag(
             rule, sentence.span(start, end), f'"{quoted}" {missing}', severity, suggestion, sentence=sentence
         )
@@ -64,6 +66,16 @@ def check(draft: Draft) -> Iterator[Flag | Note]:
 def _words(sentence: Sentence) -> tuple[int, int]:
     found = stock.phrase(sentence.string)
     return found[1:] if found else (0, len(sentence.string.rstrip(".")))
+
+
+def _shortened(words: str) -> str:
+    """The part around the last word for safety, which is where a long sentence usually makes its claim."""
+    if len(words) <= QUOTE_LENGTH:
+        return words
+    last = max((found.start() for found in SAFETY.all(words)), default=0)
+    start = words.rfind(" ", 0, max(0, min(last - QUOTE_LENGTH // 2, len(words) - QUOTE_LENGTH))) + 1
+    end = len(words) if len(words) - start < QUOTE_LENGTH + 15 else words.rfind(" ", 0, start + QUOTE_LENGTH)
+    return "…" * (start > 0) + words[start:end] + "…" * (end < len(words))
 
 
 def _lacking(draft: Draft) -> list[str]:
@@ -120,7 +132,7 @@ BARE = Rule(
     summary="Robust, resistant, secure, or a paraphrase, is stated as a property of the model.",
     why="""An evaluation shows what one attack found, with some effort, on one sample. A stronger attack may find
     more, so no result makes the model robust, and a setup section does not excuse the verdict. A softened
-    verdict ("appears robust") is a warning.""",
+    verdict ("appears robust") is a warning, as is any claim that the sentence model is unsure of.""",
     help="Say what was measured: attack, effort, bound, norm, sample and wrapper.",
     bad="Our classifier is robust to adversarial examples.",
     good=SCOPED,
