@@ -104,7 +104,8 @@ class Draft:
             # A search that found nothing is a result until something is concluded from it.
             elif answer.kind != "absence" or CONCLUSION.search(sentence.string):
                 found[sentence] = answer.kind
-                self.unsure |= set() if answer.sure or is_plain else {sentence}
+                if not is_plain and (not answer.sure or voice.SELDOM_A_CLAIM.search(sentence.string)):
+                    self.unsure.add(sentence)
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
     @cached_property

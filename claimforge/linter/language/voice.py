@@ -32,6 +32,11 @@ DENIAL = Lazy(
     r"(?i)(?:\bnot|\bnever|cannot|n['’]t) (?:necessarily )?(?:mean|show|prove|imply|claim|guarantee|establish|ensure)\b"
     r"|\b(?:is no|is not a|is not) (?:proof|evidence|guarantee)\b|\b(?:saw|found|observed?) no (?:symptom|sign)s? of"
 )
+# Others' findings, a condition or a procedure. The model takes some of these for claims.
+SELDOM_A_CLAIM = Lazy(
+    r"(?i)\b(?:they|the authors) (?:show|found|find|report|claim|demonstrat)|^\W*(?:if|these (?:methods|works))\b"
+    r"|\bwe (?:verif|evaluat|test|assess|measur|examin|investigat)\w* (?:the|its|their|how|whether)\b"
+)
 QUOTED = Lazy(r"“[^“”]*”|\"[^\"]*\"|`[^`]*`")
 ONE_IN = 4  # sentences must speak of attacks or safety, where none uses the field's own terms
 
