@@ -44,8 +44,9 @@ class Classifier(nn.Module):
                 rows, columns = weight.shape
                 self.trained[name.replace("weight", "down")] = torch.randn(rank, columns) / columns**0.5
                 self.trained[name.replace("weight", "up")] = torch.zeros(rows, rank)
-        self.trained["head.weight"] = 0.03 * torch.randn(len(KINDS), self.config["hidden_size"])
+        self.trained["head.weight"] = 0.02 * torch.randn(len(KINDS), self.config["hidden_size"])
         self.trained["head.bias"] = torch.zeros(len(KINDS))
+        self.centre, self.scale = 0.0, 1.0
         for weight in self.trained.values():
             weight.requires_grad_()
 
@@ -59,6 +60,29 @@ class Classifier(nn.Module):
         return functional.layer_norm(x, weight.shape, weight, bias, self.config["layer_norm_eps"])
 
     def forward(self, batch):
+        standard = (self.pooled(batch) - self.centre) * self.scale
+        return functional.linear(standard, self.trained["head.weight"], self.trained["head.bias"])
+
+    @torch.no_grad()
+    def standardise(self, batch):
+        """RoBERTa's outputs differ little between sentences, so a head learns slowly from them as they are."""
+        pooled = self.pooled(batch)
+        self.centre, self.scale = pooled.mean(0), 0.4 / pooled.std(0)
+
+    def load(self, adapter, batch):
+        for name, weight in adapter.items():
+            self.trained[name].data = weight.float()
+        self.standardise(batch)
+        self.trained["head.bias"].data += adapter["head.weight"].float() @ self.centre
+        self.trained["head.weight"].data /= self.scale
+
+    def adapter(self):
+        """With the standardising folded into the head."""
+        weight = self.trained["head.weight"].detach() * self.scale
+        head = {"head.weight": weight, "head.bias": self.trained["head.bias"].detach() - weight @ self.centre}
+        return {name: each.detach().half() for name, each in self.trained.items()} | head
+
+    def pooled(self, batch):
         lengths, starts = torch.tensor([[len(tokens), start] for tokens, start in batch]).T[..., None]
         places, pad = torch.arange(int(lengths.max())), self.config["pad_token_id"]
         ids = torch.tensor([tokens + [pad] * (len(places) - len(tokens)) for tokens, _ in batch])
@@ -84,8 +108,7 @@ class Classifier(nn.Module):
             x = self.norm(x + mixed, f"{layer}.attention.output")
             inner = functional.gelu(self.linear(x, f"{layer}.intermediate.dense"))
             x = self.norm(x + self.linear(inner, f"{layer}.output.dense"), f"{layer}.output")
-        pooled = (own[:, None] @ x.view(*ids.shape, -1).float())[:, 0] / own.sum(1, keepdim=True)
-        return functional.linear(pooled, self.trained["head.weight"], self.trained["head.bias"])
+        return (own[:, None] @ x.view(*ids.shape, -1).float())[:, 0] / own.sum(1, keepdim=True)
 
 
 def batches(indices, inputs):
@@ -174,20 +197,22 @@ def main():
     parser.add_argument("--rate", type=float, default=5e-4)
     parser.add_argument("--out", type=Path, default="adapter.safetensors")
     options = parser.parse_args()
-    random.seed(0)
-    torch.manual_seed(0)
+    random.seed(bool(options.start))
+    torch.manual_seed(bool(options.start))
 
     revision = base_model.REVISION if options.base == base_model.NAME else None
     folder = Path(snapshot_download(options.base, revision=revision, allow_patterns=base_model.FILES))
     tokens, model = Tokens(folder), Classifier(folder, options.rank)
-    for name, weight in (load_file(options.start) if options.start else {}).items():
-        model.trained[name].data = weight.float()
     found, held_out = (examples(options.checkouts, split) for split in ("train", "development"))
     print(f"{len(found)} sentences, {sum(kind != 'none' for _, kind in found)} of them claims")
+    sample = [tokens(asked) for asked, _ in random.sample(found, 64)]
+    if options.start:
+        model.load(load_file(options.start), sample)
+    else:
+        model.standardise(sample)
     train(model, tokens, found, options.epochs, options.rate)
     settings = {"layers": model.config["num_hidden_layers"], "threshold": threshold(model, tokens, held_out)}
-    trained = {name: weight.detach().half() for name, weight in model.trained.items()}
-    save_file(trained, options.out, {name: str(value) for name, value in settings.items()})
+    save_file(model.adapter(), options.out, {name: str(value) for name, value in settings.items()})
 
 
 if __name__ == "__main__":

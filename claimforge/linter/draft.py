@@ -10,14 +10,13 @@ from claimforge.linter.kinds import stock
 from claimforge.linter.kinds.question import Kind, is_candidate, question
 from claimforge.linter.kinds.reader import Reader
 from claimforge.linter.language import voice
-from claimforge.linter.language.attacks import FAMILIES
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.scope import Mention, mentions
 from claimforge.linter.results.audits import Audit, from_macros
 from claimforge.linter.results.lookup import Lookup
 from claimforge.linter.results.prose import Statement
 from claimforge.linter.results.result import ATTACKED, CLEAN, OWN, WORST, Facet, Result, Setting, Value
-from claimforge.linter.results.tables import Table
+from claimforge.linter.results.tables import Labels, Table
 from claimforge.linter.results.terms import Names, name_key, read_terms, setting_of
 from claimforge.linter.sentences import Sentence, read_sentences, split
 
@@ -99,7 +98,11 @@ class Draft:
             self.unread += [sentence] if answer is None else []
             phrased = stock.asserted(sentence.words)
             is_plain = phrased != "none" and bool(stock.OF_OURS.search(sentence.string))
-            if answer is None or phrased in stock.RARE or (is_plain and answer.kind in ("none", "comparison")):
+            if (
+                answer is None
+                or phrased in stock.RARE
+                or (is_plain and answer.kind in ("none", "comparison"))
+            ):
                 found[sentence] = phrased
             # A search that found nothing is a result until something is concluded from it.
             elif answer.kind != "absence" or CONCLUSION.search(sentence.string):
@@ -109,9 +112,8 @@ class Draft:
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 
     @cached_property
-    def _attacks(self) -> frozenset[str]:
-        """The attacks of a study, where their names are their author's own."""
-        return frozenset(name for audit in self.audits for name in audit.labels)
+    def _attacks(self) -> Labels:
+        return frozenset(item for audit in self.audits for item in audit.labels.items())
 
     @cached_property
     def tables(self) -> list[Table]:
@@ -129,7 +131,7 @@ class Draft:
     def names(self) -> Names:
         cells = [result for table in self.tables for result in table.results]
         named: list[tuple[Facet, str]] = [("model", name_key(audit.model)) for audit in self.audits]
-        named += [("attack", name) for name in self._attacks if name not in FAMILIES and name.isalpha()]
+        named += [("attack", name) for name, attack in self._attacks if name == attack]
         for facet in ("model", "variant"):
             named += [(facet, str(value)) for result in cells for value in result.get(facet)]
         marked = Counter(key for table in self.tables for key in table.own)

@@ -18,6 +18,7 @@ from claimforge.linter.kinds import base_model
 from claimforge.linter.kinds.encoder import Encoder, load
 from claimforge.linter.kinds.question import Question
 from claimforge.linter.rules import VERDICTS
+from claimforge.loaders.vision import needs_vision
 
 PARAPHRASE = "Our defence effectively neutralises adversarial perturbations."  # no stock phrase
 STOCK = "Our model is robust to adversarial examples."
@@ -65,6 +66,8 @@ def test_the_model_tells_kinds_apart(sentence, kinds):
 def test_numpy_agrees_with_the_base_models_own_implementation(tmp_path):
     import torch
     from safetensors.numpy import load_file, save_file
+
+    needs_vision("torchvision", "this test")
     from transformers import AutoModel
 
     from claimforge.linter.kinds.encoder import Tokens

@@ -68,7 +68,9 @@ def test_an_unsure_verdict_is_a_warning_and_the_plainest_needs_no_model(read_as)
 
 def test_what_others_showed_is_never_an_error(read_as):
     read_as("verdict")
-    assert found("They showed that quilting shrugs off adversarial examples.") == [("bare-robustness", "warning")]
+    assert found("They showed that quilting shrugs off adversarial examples.") == [
+        ("bare-robustness", "warning")
+    ]
 
 
 def test_a_long_verdict_is_quoted_where_it_is_made(read_as):

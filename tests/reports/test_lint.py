@@ -1,5 +1,7 @@
 """Reports are held to the linter's standard, and so is the auditor's commentary."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 from synthetic import make_bundle
@@ -92,3 +94,14 @@ def test_the_short_claim_has_all_six_parts(name):
     run = load(make_bundle(**AUDITS[name][0]))
     assert len(run.short_claim) < len(run.claim)
     assert lint_text(run.short_claim, evidence=[run], strict=True) == []
+
+
+@pytest.mark.parametrize("suffix", ["md", "html", "docx", "tex"])
+def test_a_study_report_passes_strict_lint_against_its_evidence(tmp_path, suffix):
+    study = Path(__file__).parents[2] / "sample_runs" / "study"
+    path = report(study, tmp_path / f"results.{suffix}")
+    if suffix == "tex":
+        (path := tmp_path / "paper.tex").write_text(
+            r"\documentclass{article}\input{results}\begin{document}\cfTable \cfShortClaimOf{Plain}{0.1}\end{document}"
+        )
+    lint(path, [study])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from claimforge.errors import InputError, one_line
 
-NAME = "intfloat/e5-small-v2"
-REVISION = "ffb93f3bd4047442299a41ebb6fa998a38507c52"
-SHA256 = "45bfa60070649aae2244fbc9d508537779b93b6f353c17b0f95ceccb1c5116c1"  # of model.safetensors
-MEGABYTES = 134
+NAME = "distilbert/distilroberta-base"
+REVISION = "fb53ab8802853c8e4fbdbcd0529f21fc6f459b2b"
+SHA256 = "2b11ca9cf3d2cbb44cc1a93ad96aedc2894231ae6e33e2d2268c3d7b1ff97663"  # of model.safetensors
+MEGABYTES = 332
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 ADAPTER = Path(__file__).with_name("adapter.safetensors")
 

@@ -55,7 +55,7 @@ class Audit:
     masked: bool = False
     rejects: bool = False
     proved: int = 0
-    labels: set[str] = field(default_factory=set)  # the keys of the names that a study gives its attacks
+    labels: dict[str, str] = field(default_factory=dict)  # as `_labels` gives them, in a study
     data: str = ""  # the same for audits of the same rows
     dataset: str = ""
     sha256: str = ""
@@ -140,7 +140,7 @@ def from_study(table: "ResultsTable") -> Iterator[Audit]:
     for entry in table.entries.values():
         cell = next(cell for cell in entry.cells if cell.evidence.verdict == entry.verdict)
         audit = from_bundle(cell.bundle, entry)
-        audit.name = str(table.study.path or "the study")
+        audit.name, audit.labels = str(table.study.path or "the study"), _labels(entry.attack)
         for outcome in audit.outcomes:
             for result in outcome.results:
                 result.source = audit.name
@@ -215,7 +215,6 @@ def _add_audited(audit: Audit, evidence: "Evidence", entry: "Entry | None") -> N
     shares = [audited.accuracy, audited.reported]
     if entry:
         shares = [entry.share, *entry.shares, entry.reported, *shares]
-        audit.labels = {name_key(entry.attack)}
         recorded["steps"] = recorded["steps"] or _steps_in(entry.attack)
     counts = [share * audit.examples for share in shares if share is not None]
     counts += [
@@ -223,8 +222,18 @@ def _add_audited(audit: Audit, evidence: "Evidence", entry: "Entry | None") -> N
     ]
     for count in dict.fromkeys(round(count, 6) for count in counts):
         audit.add(
-            "audited", audited.name, count, attack=set(named or audit.labels), steps=set(recorded["steps"])
+            "audited",
+            audited.name,
+            count,
+            attack=set(named or ([name_key(entry.attack)] if entry else [])),
+            steps=set(recorded["steps"]),
         )
+
+
+def _labels(attack: str) -> dict[str, str]:
+    """What only a study can explain in its table: "Verified", and an attack's name if it is of no known family."""
+    known = attack == WORST or attack_keys(attack)
+    return {"verified": WORST} | ({} if known else {name_key(attack): name_key(attack)})
 
 
 def _steps_in(name: str) -> set[float]:
@@ -283,11 +292,11 @@ def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
                     short_claim=short,
                     own_words=(claim,),
                 )
-                audit.targeted = "targeted counterexample" in claim
+                audit.targeted, audit.labels = "targeted counterexample" in claim, _labels(attack)
                 audit.add("clean", "no attack", clean, attack={CLEAN})
                 audit.add("worst", "all attacks together", survivors, attack={WORST})
                 if attack != WORST:
-                    audit.labels, audit.attacks = {name_key(attack)}, attack_keys(attack)
+                    audit.attacks = attack_keys(attack)
                     audit.knows_attacks = bool(audit.attacks)
                     count = parse(value)[0].value * examples / 100
                     count = round(count) if abs(count - round(count)) <= examples / 2000 else count
@@ -295,7 +304,7 @@ def _from_named(macros: Mapping[str, str], name: str) -> Iterator[Audit]:
                         "audited",
                         attack,
                         count,
-                        attack=set(audit.attacks or audit.labels),
+                        attack=set(audit.attacks or [name_key(attack)]),
                         steps=set(_steps_in(attack)),
                     )
                 yield audit

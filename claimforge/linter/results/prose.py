@@ -37,7 +37,7 @@ DIFFERENCE = Lazy(
 )
 MAY_DIFFER = Lazy(r"\d[- ]?(?:[%×xpt]|abs)")
 INTERVAL = Lazy(
-    rf"(?i)(?:interval|\bCI\b)[^\d;]{{0,60}}(?P<low>{DECIMAL}) ?%? ?(?:to|and|[-–,]) ?(?P<high>{DECIMAL})"
+    rf"(?i)(?:interval|\bCI\b)[^\d;]{{0,60}}(?P<low>{DECIMAL}) ?%? ?(?:to|and|[-–,]) ?[−+]?(?P<high>{DECIMAL})"
 )
 # Where one figure's words end and the next one's begin: the first of these that is there.
 SEPARATORS = [
@@ -352,6 +352,8 @@ class Statement:
     def _intervals(self, results: list[Result]) -> list[Result]:
         found = []
         for match in INTERVAL.all(self.string):
+            if any(each.start() < match.end() <= each.end() for each in self.differences):
+                continue  # the interval of a difference
             earlier = [result for result in results if result.figure.percent.start < match.start("low")]
             setting = earlier[-1].setting if earlier else {**setting_of(self.terms), "model": self.subject}
             scale = (

@@ -49,6 +49,7 @@ FILLER = Lazy(
 QUANTITY = Lazy(r"[~≈<>+−-]?[\d.,]+ ?(?:[×x%]|[a-z]{1,4})?")  # "35.0×" and "2 hrs" name no model
 OF_SETUP = Lazy(r"(?i)set-? ?up|setting|protocol|config|parameter|threat model|experiment")
 MAX_LABEL, MAX_HEADERS = 300, 4
+Labels = frozenset[tuple[str, str]]  # a study's own names for attacks, each with the attack that it means
 
 
 class Label(NamedTuple):
@@ -65,11 +66,10 @@ class Label(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def read_label(text: str, attacks: frozenset[str] = frozenset()) -> Label:
-    """`attacks` has the keys of those that a study's author named."""
+def read_label(text: str, attacks: Labels = frozenset()) -> Label:
     text = " ".join(text.split())[:MAX_LABEL]
-    if attacks and name_key(text) in attacks:
-        return Label(text, [Term("attack", name_key(text), 0, len(text))], [], "")
+    if attacks and (attack := dict(attacks).get(name_key(text))):
+        return Label(text, [Term("attack", attack, 0, len(text))], [], "")
     alone = {
         "none": CLEAN,
         "standard": CLEAN,
@@ -78,7 +78,6 @@ def read_label(text: str, attacks: frozenset[str] = frozenset()) -> Label:
         "sa": CLEAN,
         "ra": ATTACKED,
         "all": WORST,
-        "verified": WORST if attacks else "",  # as a study's table heads it
     }
     if attack := alone.get(FILLER.compiled.sub("", text).lower()):
         return Label(text, [Term("attack", attack, 0, len(text))], [], "")
@@ -98,7 +97,7 @@ def _as_setting(header: str, value: str) -> Label:
 
 
 class Table:
-    def __init__(self, block: Block, lead: str, heading: str, attacks: frozenset[str]) -> None:
+    def __init__(self, block: Block, lead: str, heading: str, attacks: Labels) -> None:
         """`lead` is the sentence just above, which serves when there is no caption."""
         self.block, rows = block, block.rows
         self.caption = " ".join((block.text.string.strip() or lead).split())[: 2 * MAX_LABEL]

@@ -10,7 +10,7 @@ from itertools import pairwise
 from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import parse
-from claimforge.linter.results.prose import Statement
+from claimforge.linter.results.prose import INTERVAL, Statement
 from claimforge.linter.results.result import Result, Setting, Value, where
 from claimforge.linter.results.terms import Term, setting_of
 from claimforge.linter.rules.evidence import NOT_SIGNIFICANT
@@ -44,12 +44,12 @@ def check(draft: Draft) -> Iterator[Flag | Note]:
     for statement in draft.statements:
         if statement.sentence in draft.vouched or not (statement.differences or statement.models):
             continue
+        ends = [found.span() for found in INTERVAL.all(statement.string)] if statement.differences else []
+        sizes = [found for found in statement.differences if not any(a < found.start() < b for a, b in ends)]
         edges = [0, *(found.end() for found in CLAUSE.all(statement.string)), len(statement.string)]
         for start, end in pairwise(edges):
             clause = _Clause(statement, start, end, draft)
-            yield from (
-                clause.difference(found) for found in statement.differences if start <= found.start() < end
-            )
+            yield from (clause.difference(found) for found in sizes if start <= found.start() < end)
             if not statement.doubt and not UNSURE.search(statement.string, start, end):
                 yield from filter(None, [clause.ranking() or clause.tie() or clause.best()])
 

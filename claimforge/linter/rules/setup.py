@@ -43,6 +43,7 @@ SHARE_OF_BOUND = Lazy(r"(?i)(?:step[- ]size|α)[^.;,]{0,12}?(?P<step>[εϵ] ?/ ?
 EFFORT = Lazy(
     r"(?P<amounts>at least [\d,]+ median [\d,]+ and at most [\d,]+) (?P<unit>gradient steps|queries)"
 )
+PER_SURVIVOR = Lazy(r"(?:gradient steps|queries) per (?:surviv|input)")
 FINGERPRINT = Lazy(r"sha256 ([0-9a-f]{4,64})")
 NAMES = {
     "steps": "number of steps",
@@ -92,7 +93,7 @@ def _faults(
 ) -> Iterator[Fault]:
     if audits:
         yield from _named(terms, audits, draft)
-        yield from _valued(scope, audits)
+        yield from _valued(string, scope, audits)
         yield from _worded(string, audits)
 
 
@@ -126,11 +127,13 @@ def _named(terms: list[Term], audits: list[Audit], draft: Draft) -> Iterator[Fau
                 )
 
 
-def _valued(scope: list[Mention], audits: list[Audit]) -> Iterator[Fault]:
+def _valued(string: str, scope: list[Mention], audits: list[Audit]) -> Iterator[Fault]:
     for part in ("sample", "steps", "step size", "restarts", "queries", "range"):
         found = [mention for mention in scope if mention.part == part and mention.numbers]
         recorded = {value for audit in audits for value in audit.setup.get(part, ())}
         searched = set.intersection(*(audit.effort.get(part, set()) for audit in audits))
+        if PER_SURVIVOR.search(string):  # claimforge's own search, of which a study gives the range
+            searched = set.union(*(audit.effort.get(part, set()) for audit in audits))
         if not found or not (recorded or (searched and not any(audit.has_audited for audit in audits))):
             continue
         recorded = recorded or searched
