@@ -84,7 +84,10 @@ class Draft:
         return {
             sentence: audit
             for sentence in (self.sentences if said else ())
-            for words in (sentence.string, re.sub(r"^(?:\([A-Z]\)|[A-Za-z ]{1,20}:) ", "", sentence.string))
+            for words in (
+                sentence.string,
+                re.sub(r"^(?:\([A-Z]\)|[A-Za-z ]{1,20}:) | \(`[\w-]+`\).*", "", sentence.string),
+            )
             if (audit := said.get(plain(words)))
         }
 
@@ -107,7 +110,10 @@ class Draft:
             # A search that found nothing is a result until something is concluded from it.
             elif answer.kind != "absence" or CONCLUSION.search(sentence.string):
                 found[sentence] = answer.kind
-                if not is_plain and (not answer.sure or voice.SELDOM_A_CLAIM.search(sentence.string)):
+                usual = voice.ASSURING.search(sentence.string) and not voice.SELDOM_A_CLAIM.search(
+                    sentence.string
+                )
+                if not (is_plain or (answer.sure and usual)):
                     self.unsure.add(sentence)
         return {sentence: kind for sentence, kind in found.items() if kind != "none"}
 

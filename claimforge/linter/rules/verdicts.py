@@ -8,6 +8,7 @@ from claimforge.linter.diagnostic import Severity
 from claimforge.linter.draft import PROOF, Draft
 from claimforge.linter.kinds import stock
 from claimforge.linter.language.lazy import Lazy
+from claimforge.linter.language.voice import ASSURING
 from claimforge.linter.results.result import ATTACKED, WORST, spelled, where
 from claimforge.linter.rules.rule import SCOPED, Flag, Note, Rule
 from claimforge.linter.sentences import Sentence
@@ -16,7 +17,6 @@ SOFTENED = Lazy(
     r"(?i)\b(?:appears?|seems?|suggests?|relatively|fairly|somewhat|partial(?:ly)?|moderately|likely)\b"
 )
 FIGURES = Lazy(r"\b(?:Fig(?:ure|\.)|Tab(?:le|\.)) ?[§\d]")
-SAFETY = Lazy(rf"(?i){stock.SAFE}|resist|resilien|defen[cds]|withst|protect|guarant|certif|mitigat|masking")
 QUOTE_LENGTH = 90
 
 
@@ -72,7 +72,7 @@ def _shortened(words: str) -> str:
     """The part around the last word for safety, which is where a long sentence usually makes its claim."""
     if len(words) <= QUOTE_LENGTH:
         return words
-    last = max((found.start() for found in SAFETY.all(words)), default=0)
+    last = max((found.start() for found in ASSURING.all(words)), default=0)
     start = words.rfind(" ", 0, max(0, min(last - QUOTE_LENGTH // 2, len(words) - QUOTE_LENGTH))) + 1
     end = len(words) if len(words) - start < QUOTE_LENGTH + 15 else words.rfind(" ", 0, start + QUOTE_LENGTH)
     return "…" * (start > 0) + words[start:end] + "…" * (end < len(words))
