@@ -34,13 +34,14 @@ DENIAL = Lazy(
 )
 # Others' findings, a condition or a procedure. The model takes some of these for claims.
 SELDOM_A_CLAIM = Lazy(
-    r"(?i)\b(?:they|the authors) (?:show|found|find|report|claim|demonstrat)|\bet al\b|^\W*(?:if|these (?:methods|works))\b"
+    r"(?i)\b(?:they|the authors) (?:show|found|find|report|claim|demonstrat)|\bet al\b"
+    r"|^\W*(?:if|these (?:methods|works))\b"
     r"|\bwe (?:verif|evaluat|test|assess|measur|examin|investigat)\w* (?:the|its|their|how|whether)\b"
 )
 # A sentence with none of these seldom assures the reader of anything.
 ASSURING = Lazy(
-    r"(?i)robust|secur|\bsafe|immun|resist|resilien|impervious|invulnerab|unbreak|defen[cds]|withst[ao]|protect|guarant"
-    r"|certif|provabl|mitigat|neutrali|counter|thwart|prevent|harden|masking|obfusc|fool|shrug|\bstable|\bany\b"
+    r"(?i)robust|secur|\bsafe|immun|resist|resilien|impervious|invulnerab|unbreak|defen[cds]|withst[ao]"
+    r"|protect|guarant|certif|provabl|mitigat|neutrali|counter|thwart|prevent|harden|masking|obfusc|fool|shrug|\bstable|\bany\b"
     r"|correctly|effective|purif|\bremov|\bblock"
 )
 QUOTED = Lazy(r"“[^“”]*”|\"[^\"]*\"|`[^`]*`")
