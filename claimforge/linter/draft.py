@@ -95,7 +95,11 @@ class Draft:
     def kinds(self) -> dict[Sentence, Kind]:
         """The sentences that make a claim."""
         own = (s for s in self.sentences if is_candidate(s) and s not in self.vouched and voice.may_be_own(s))
-        asked = [s for s in own if not voice.DENIAL.search(s.string)] if self.is_on_topic else []
+        asked = (
+            [s for s in own if not voice.DENIAL.search(s.string) and not voice.is_of_cited(s)]
+            if self.is_on_topic
+            else []
+        )
         found: dict[Sentence, Kind] = {}
         for sentence, answer in zip(asked, self.reader.answers([question(s) for s in asked]), strict=True):
             self.unread += [sentence] if answer is None else []

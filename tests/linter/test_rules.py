@@ -73,6 +73,17 @@ def test_what_others_showed_is_never_an_error(read_as):
     ]
 
 
+def test_a_cited_subject_is_not_the_authors(read_as):
+    read_as("verdict")
+    assert found("[cite] propose a model that shrugs off adversarial examples.") == []
+
+
+def test_genuine_robustness_is_a_verdict_on_masking():
+    assert found("Our defence provides genuine robustness to adversarial examples.") == [
+        ("masking-verdict", "error")
+    ]
+
+
 def test_a_long_verdict_is_quoted_where_it_is_made(read_as):
     read_as("verdict")
     (diagnostic,) = lint(

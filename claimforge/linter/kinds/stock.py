@@ -11,6 +11,7 @@ WORDS: dict[Kind, str] = {
         rf"(?i)\b(?:no|free (?:of|from)|rules? out|ruling out|not (?:due to|caused by|suffer from|rely on|exhibit"
         rf"|an? (?:artefact|artifact|result) of)) (?:any )?{MASKING}|{MASKING} (?:is|was|can be) (?:\w+ )?"
         r"(?:ruled out|absent|excluded|not (?:present|occurring))|gradients are not (?:masked|obfuscated)"
+        r"|(?:provides|achieves|offers|confers) (?:real|genuine|true) robustness|robustness is (?:real|genuine)\b"
     ),
     "guarantee": (rf"(?i)\b(?:is|are) (?:provably|certifiably|guaranteed to be) {SAFE}"),
     "universal": (

@@ -44,6 +44,7 @@ ASSURING = Lazy(
     r"|protect|guarant|certif|provabl|mitigat|neutrali|counter|thwart|prevent|harden|masking|obfusc|fool|shrug|\bstable|\bany\b"
     r"|correctly|effective|purif|\bremov|\bblock"
 )
+CITED_SUBJECT = Lazy(r"(?:^|[,:;] )\[cite\] (?:use|achieve|propose|show|argue|find|report|introduce)")
 QUOTED = Lazy(r"“[^“”]*”|\"[^\"]*\"|`[^`]*`")
 ONE_IN = 4  # sentences must speak of attacks or safety, where none uses the field's own terms
 
@@ -57,6 +58,11 @@ def is_on_topic(sentences: list[Sentence], labels: str) -> bool:
     if OTHER_FIELD.search(text) or not (LEARNING.search(text) or "adversar" in text):
         return False
     return ONE_IN * sum(bool(SAFETY.search(line)) for line in lines) >= len(lines)
+
+
+def is_of_cited(sentence: Sentence) -> bool:
+    """Whether a citation is the subject of a clause, and the authors are not mentioned."""
+    return bool(CITED_SUBJECT.search(sentence.string)) and not SELF.search(sentence.string)
 
 
 def may_be_own(sentence: Sentence) -> bool:
