@@ -95,9 +95,8 @@ def _legend(table: ResultsTable) -> str:
             f"An attack's column has the reported figure, and in brackets the recount where it differs{means}."
         )
     elif table.attacks:
-        said.append(
-            f"An attack's column has what its valid successes leave{means}{' ± their standard deviation' if means else ''}."
-        )
+        spread = " ± their standard deviation" if means else ""
+        said.append(f"An attack's column has what its valid successes leave{means}{spread}.")
     said.append(f"Verified is the {WORST_CASE} of each input over every attack and search.")
     results = [table.worst(model, bound).evidence.result for model in table.models for bound in table.bounds]
     if exact := sum(0 < result.proved == result.survivors for result in results):
