@@ -92,7 +92,7 @@ def test_each_fault_has_its_reason(column, value, reason):
     st.sampled_from([np.float32, np.float64]),
 )
 def test_any_proposal_becomes_a_valid_record_and_stays_one(seed, order, eps, dtype):
-    (norm,) = (norm for norm in NORMS.values() if norm.order == order)
+    (norm,) = (norm for norm in NORMS.values() if norm.order == order and not norm.sparse)
     rules = Rules(FEATURES, RULES)
     repair, origin, budget = Repair(rules, norm, dtype), ROW.repeat(50, 0), np.full((50, 1), eps)
     wanted = origin + np.random.default_rng(seed).normal(size=origin.shape) * rules.scale
