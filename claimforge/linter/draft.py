@@ -16,7 +16,7 @@ from claimforge.linter.results.audits import Audit, from_macros
 from claimforge.linter.results.lookup import Lookup
 from claimforge.linter.results.prose import Statement
 from claimforge.linter.results.result import ATTACKED, CLEAN, OWN, WORST, Facet, Result, Setting, Value
-from claimforge.linter.results.tables import Labels, Table
+from claimforge.linter.results.tables import Labels, Table, abbreviations
 from claimforge.linter.results.terms import Names, name_key, read_terms, setting_of
 from claimforge.linter.sentences import Sentence, read_sentences, split
 
@@ -123,7 +123,8 @@ class Draft:
 
     @cached_property
     def _attacks(self) -> Labels:
-        return frozenset(item for audit in self.audits for item in audit.labels.items())
+        defined = (item for sentence in self.sentences for item in abbreviations(sentence.string))
+        return frozenset([*defined, *(item for audit in self.audits for item in audit.labels.items())])
 
     @cached_property
     def tables(self) -> list[Table]:

@@ -35,7 +35,7 @@ FIGURE = Lazy(
     rf"(?i)^{OF_WHICH}|{COUNT_OF}|{SLASHED}|{LONE_COUNT}"
     rf"|(?<![\w.])(?P<percent>{DECIMAL})(?: ?(?:±|\+/-) ?[\d.]{{1,6}})?\)? ?(?:%|per ?cent\b(?!age|ile))"
     r"|\b(?P<fraction>half|(?:a|one|two|three)[- ](?:third|quarter|fifth)s?)(?= of)"
-    r"|(?<![\w.,/±])(?:(?P<share>0?\.\d{1,6}|1\.0{1,4})|(?P<bare>\d{1,2}\.\d{1,2}))(?![\w/]|\.\d| ?%)"
+    r"|(?<![\w.,/±+])(?<![ (][-−])(?:(?P<share>0?\.\d{1,6}|1\.0{1,4})|(?P<bare>\d{1,2}\.\d{1,2}))(?![\w/]|\.\d| ?%)"
 )
 HEDGE = Lazy(
     r"(?i)(?:(?P<below>under|below|less than|at most|no more than|up to|<|≤)"

@@ -13,6 +13,7 @@ from claimforge.linter.results.result import (
     CLEAN,
     NOT_ASSERTED,
     OF_THE_ATTACK,
+    WORST,
     Facet,
     Result,
     Setting,
@@ -27,7 +28,7 @@ ROUGHLY = (
 )
 DIFFERENCE = Lazy(
     rf"(?i)(?<![\w.])(?:(?P<points>{DECIMAL})[- ]?(?:(?:absolute |percentage[- ]|% )?(?:points?|pts?)|p\.?p)\b"
-    rf"|(?P<ratio>{DECIMAL}) ?(?:×|x\b|times)(?= (?:higher|lower|more robust|as|the|better))"
+    rf"|(?P<ratio>{DECIMAL}) ?(?:×|x\b|times)(?= (?:higher|lower|more robust|as|the|that of|better))"
     r"|(?:\bby |\b(?:gain|improvement|drop|increase|decrease|reduction|margin|gap|loss|boost|difference"
     r"|cost)s? of |[+−])"
     rf"{ROUGHLY}?(?P<percent>{DECIMAL}) ?%(?! points?)"
@@ -46,11 +47,23 @@ SEPARATORS = [
     Lazy(r"\bto (?:\w+ )?$|\($"),
     Lazy(r",|\band\b|\)"),
 ]
+# Where a sentence turns to something else.
+NEW_CLAUSE = Lazy(
+    r";|, (?:and|but|which|so)\b|\b(?:while|whereas|despite|with (?:no|little|only)"
+    r"|at (?:the|a|no) (?:\w+ )?(?:cost|expense))\b"
+    r"|, [a-z]{3,12}ing\b"
+)
+ON_CLEAN = Lazy(
+    r"(?i) (?:(?:test |top-1 )?accuracy on (?:the )?)?(?:clean|natural|benign|standard) (?!and|or)"
+)
+FROM, TO = Lazy(r"(?i)\bfrom (?:ε ?= ?)?$"), Lazy(r"(?:-\d+)? ?(?:(?:down|up) )?to (?:only |just |ε ?= ?)?")
 LISTED = Lazy(r"[ %]*(?:,|/|,? ?and|vs\.?|versus) *(?:the )?")
 AS_RIVAL = Lazy(
-    r"(?i)\b(?:over|than|above|below|unlike|against|versus|vs\.?|(?:compared|relative|contrast) (?:to|with)|(?:up)?on"
-    r"|outperform\w*|beat\w*|surpass\w*|exceed\w*|trail\w*|behind|(?:superior|inferior) to)(?: (?:that"
-    r"|those) of)?(?: the(?: \w+est| best| next[- ]best)?)? $"
+    r"(?i)(?:\b|(?<=\d))(?:over|than|above|below|unlike|against|versus|vs\.?"
+    r"|(?:compared|relative|contrast) (?:to|with)|(?:up)?on"
+    r"|outperform\w*|beat\w*|surpass\w*|exceed\w*|trail\w*|behind"
+    r"|(?:superior|inferior) to|ahead of|(?<=\d)(?:×|x| times))(?: (?:that|those) of)?"
+    r"(?: the(?: \w+est| best| next[- ]best)?)? $"
 )
 OWNER_AFTER = Lazy(
     r"(?i)[ %)]*(?:(?:robust|clean|natural|accuracy|achieved|obtained|reached) )*(?:for|of|with|by|\() ?(?:the )?"
@@ -63,8 +76,8 @@ FALLS = Lazy(r"(?i)\b(?:drop|fall|fell|collaps|plummet)\w* (?:\w+ )?from")
 OTHER_BEFORE = Lazy(
     r"(?i)\b(?:confidence|probability|threshold|sparsity|overhead|ratio|budget|fraction|dropout|not|level|chance|loss|time"
     r"|(?:poison\w*|learning|pruning|positive|negative|noise) rate|fpr|instead of|rather than|table|figure"
-    r"|section|us(?:es?|ed|ing)|first|top)"
-    r"(?: (?:of|is|was|to|at|the|only))*[ :=(]*$"
+    r"|section|us(?:es?|ed|ing)|first|top|version|toolbox|library|python|\w*torch|tensorflow|cuda)"
+    r"(?: (?:of|is|was|to|at|the|only))*[ :=(>]*$"
 )
 OTHER_AFTER = Lazy(
     r"(?i) ?(?:(?:m?s|sec\w*|min\w*|h|hours?|[kmg]b|db)\b"
@@ -75,18 +88,20 @@ OTHER_AFTER = Lazy(
     r"|clean (?:ex|sam|data|im)|threshold|training|validation|label)"
 )
 NOT_OURS = Lazy(
-    r"(?i)\bet al\b(?!\.?,? ?[(\d])|^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published"
+    r"(?i)^\W*\[(?:cite|\d+)\]|\b(?:they|their|prior|previous(?:ly)?|published"
     r"|earlier (?:stud|work)\w+|literature|leaderboard)\b"
     r"|(?:\[cite\]|\d{4}\)) (?:report|achiev|obtain|reach|show|find|found)|reported (?:in|by)|\b(?:hope"
     r"|expect|aim|goal|would"
     r"|could|should|might|may|will|if|suppose|must|e\.g|for example|typical\w*|usually)\b|\?$"
 )
+# With `of`, the authors that it names are where a model comes from, and not who speaks.
+ET_AL = Lazy(r"(?P<of>\b(?:of|by|from) [\w-]+ )?\bet al\b(?!\.?,? ?[(\d])")
 QUALIFIED = Lazy(
     r"(?i)\b(?:without(?! (?:any |an )?attack)|w/o|ablat\w+|remov\w+|replac\w+|adding|variant|per-class"
     r"|class(?:es)?|subset|average[ds]?|mean"
     r"|epochs?|seeds?|black-box|transfer\w*|validation|training (?:set|data|acc\w+)|fine-?tun\w+"
     r"|retrain\w+|trained (?:with|on|for)"
-    r"|extra|additional|when(?! (?:\w+ ){0,2}(?:attacked|evaluated|tested|budget|bound|radius|ε))|initial\w*"
+    r"|extra|additional(?! \d)|when(?! (?:\w+ ){0,2}(?:attacked|evaluated|tested|budget|bound|radius|ε))|initial\w*"
     r"|at first|between"
     r"|rang(?:es?|ing)|of (?:its|the) (?:clean|original) (?:value|acc\w+|perf\w+))\b"
 )
@@ -98,7 +113,7 @@ NAME = Lazy(
 RUN_IN = Lazy(r"\W*[A-Z][\w-]+(?: [\w-]+){1,4}(?: \([^()]*\))?: (?=(?:\S+ ){5})")
 TOP_K = Lazy(r"(?i)\btop[- ](\d+)\b")
 NOT_NAMES = Lazy(
-    r"(?:Tab|Fig|Sec|Eq|Appendix|Chapter|CI\b|ART\b|ASR|L\d|Clopper|Pearson|Wilson|Acc|Attack|Test|Top|Rate)\w*"
+    r"(?:Tab|Fig|Sec|Eq|Appendix|Chapter|CI\b|ART\b|ASR|L\d|Clopper|Pearson|Wilson|Acc|Attack|Test|Top|Rate)\w*|TL|DR"
 )
 
 
@@ -115,12 +130,15 @@ class Statement:
 
     @cached_property
     def is_own(self) -> bool:
-        return voice.may_be_own(self.sentence) and not NOT_OURS.search(self.string)
+        named = any(term.facet == "model" and term.value != "baseline" for term in self.terms)
+        cited = any(not (found["of"] and named) for found in ET_AL.all(self.string))
+        return voice.may_be_own(self.sentence) and not (cited or NOT_OURS.search(self.string))
 
     @cached_property
     def _unknown(self) -> list[Term]:
         """Capitalised words that nothing explains. They are taken for the names of other models."""
         known = [*(term[2:] for term in self.terms), *((each.start, each.end) for each in self.scope)]
+        known += [found.span() for found in ET_AL.all(self.string) if found["of"]]
         rest = blanked(
             self.string, [*known, *(found.span() for found in re.finditer(r"\(sha256[^)]*\)", self.string))]
         )
@@ -142,10 +160,21 @@ class Statement:
     def is_rival(self, term: Term) -> bool:
         return bool(AS_RIVAL.search(self.string, max(0, term.start - 30), term.start))
 
+    def _owns_rival_figure(self, term: Term) -> bool:
+        """As in "against 31% for MixAT"."""
+        return any(
+            end <= term.start
+            and OWNER_AFTER.fullmatch(self.string[end : term.start])
+            and RIVAL_FIGURE.search(self.string, max(0, start - 25), start)
+            for start, end in (figure.percent[2:] for figure in self._figures)
+        )
+
     @cached_property
     def subject(self) -> frozenset[Value]:
         """The first model that is no rival; after "it" or "this", that of the sentence before."""
-        named = [term.value for term in self.models if not self.is_rival(term)]
+        named = [
+            term.value for term in self.models if not (self.is_rival(term) or self._owns_rival_figure(term))
+        ]
         if not named and self.before and re.search(r"\b(?:[Ii]ts?|This)\b", self.string):
             return self.before.subject
         return frozenset(named[:1])
@@ -176,16 +205,22 @@ class Statement:
                 continue
             if not (
                 OTHER_BEFORE.search(self.string, max(0, start - 30), start)
-                or OTHER_AFTER.match(self.string, end)
+                or (
+                    OTHER_AFTER.match(self.string, end)
+                    and not (figure.tally and self.string.startswith(" clean", end))
+                )
             ):
                 found.append(figure)
         return found
 
     @cached_property
     def results(self) -> list[Result]:
-        if not (groups := self._groups()):
+        if not (groups := self.groups):
             return self._intervals([])
-        edges = [0, *(self._boundary(a[-1], b[0]) for a, b in pairwise(groups)), len(self.string)]
+        turn = NEW_CLAUSE.search(self.string, groups[-1][-1].percent.end)
+        last = turn.start() if turn else len(self.string)
+        edges = [0, *(self._boundary(a[-1], b[0]) for a, b in pairwise(groups)), last]
+        tail = dict(setting_of(t for t in self.terms if t.start >= last and t.facet != "model"))
         own = [
             dict(setting_of(t for t in self.terms if a <= t.start < b and t.facet != "model"))
             for a, b in pairwise(edges)
@@ -196,13 +231,17 @@ class Statement:
         for stated, group in zip(own, groups, strict=True):
             if len(stated.get("metric", ())) > 1:
                 stated["metric"] = self._metric(stated["metric"], group[0])
+            if CLEAN in stated.get("attack", ()) and ON_CLEAN.match(self.string, group[-1].percent.end):
+                stated["attack"] = frozenset([CLEAN])
         self._distribute(groups, own)
+        changed = self._from_and_to(groups, own)
         found = []
         for index, group in enumerate(groups):
             contrast = SEPARATORS[0].search(self.string, group[-1].percent.end)
             reach = sum(not contrast or edge < contrast.start() for edge in edges[:-1])
-            setting = self._inherited(own[: max(reach, index + 1)], index)
-            if (free := self._free(groups, own, index)) and len(self.models) > 1:
+            near = own[: max(reach, index + 1)]
+            setting = self._inherited([*near, tail] if len(near) == len(own) else near, index)
+            if (free := () if changed else self._free(groups, own, index)) and len(self.models) > 1:
                 setting = {**setting, "model": frozenset(term.value for term in self.models)}
             for figure in group if setting.get("metric") or setting.get("attack") else ():
                 span = self.sentence.span(figure.percent.start, figure.percent.end)
@@ -217,7 +256,8 @@ class Statement:
         after = (t for t in self.terms if t.facet == "metric" and 0 <= t.start - figure.percent.end <= 1)
         return frozenset(term.value for term in after) or named
 
-    def _groups(self) -> list[list[Figure]]:
+    @cached_property
+    def groups(self) -> list[list[Figure]]:
         """A count and the percentage that restates it are one group."""
         groups: list[list[Figure]] = []
         for figure in self._figures:
@@ -251,7 +291,31 @@ class Statement:
                 return frozenset([term.value])
         near = [term for term in self.models if left <= term.start < right and not self.is_rival(term)]
         known = [term for term in near if term not in self._unknown] or near
-        return frozenset(term.value for term in [t for t in known if t.start < start] or known)
+        known = [term for term in known if term.value != "baseline"] or known
+        clause = max((found.end() for found in NEW_CLAUSE.all(self.string[:start])), default=0)
+        earlier = [term for term in known if term.start < start]
+        return frozenset(term.value for term in [t for t in earlier if t.start >= clause] or earlier or known)
+
+    def is_change(self, first: tuple[int, int], second: tuple[int, int]) -> bool:
+        """Whether these two spans stand as "from A to B"."""
+        return bool(
+            FROM.search(self.string, max(0, first[0] - 10), first[0])
+            and TO.fullmatch(self.string[first[1] : second[0]])
+        )
+
+    def _from_and_to(self, groups: list[list[Figure]], own: list[dict[Facet, frozenset[Value]]]) -> bool:
+        """ "From FGSM to PGD it falls from 40% to 31%": the two ends pair off."""
+        if len(groups) != 2 or not self.is_change(groups[0][0].percent[2:], groups[1][0].percent[2:]):
+            return False
+        for facet in ("attack", "bound"):
+            for ends in pairwise(term for term in self.terms if term.facet == facet):
+                if self.is_change(ends[0][2:], ends[1][2:]):
+                    for stated, term in zip(own, ends, strict=True):
+                        stated[term.facet] = frozenset([term.value])
+                    if facet == "attack":
+                        own[0].pop("steps", None)  # they may be those of either
+                    return True
+        return False
 
     def _distribute(self, groups: list[list[Figure]], own: list[dict[Facet, frozenset[Value]]]) -> None:
         """ "A and B reach 1% and 2%": a list of figures pairs off, in order, with a list of terms as long."""
@@ -319,6 +383,9 @@ class Statement:
             or setting.get("metric", frozenset()) in ({"success"}, {"certified"})
         ):
             setting["attack"] = frozenset([ATTACKED])
+        attacks = setting.get("attack", frozenset()) - {CLEAN}
+        if attacks in ({"fgsm"}, {WORST}) or (len(attacks) > 1 and "fgsm" in attacks):
+            setting.pop("steps", None)  # those of another attack
         if setting.get("attack", frozenset()) == {CLEAN}:
             setting = {facet: values for facet, values in setting.items() if facet not in OF_THE_ATTACK}
         return setting

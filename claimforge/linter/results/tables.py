@@ -47,9 +47,15 @@ FILLER = Lazy(
     r"|steps?|examples|images|data|norm|case|art)\b|[εϵ%↑↓]|[\W_]"
 )
 QUANTITY = Lazy(r"[~≈<>+−-]?[\d.,]+ ?(?:[×x%]|[a-z]{1,4})?")  # "35.0×" and "2 hrs" name no model
+REMARKS = Lazy(
+    r"(?i)\W*(?:notes?|remarks?|comments?|status|evidence|logs?|verdict|interpretation|improvement|change|reduction|drop|gain)\W*"
+)
 OF_SETUP = Lazy(r"(?i)set-? ?up|setting|protocol|config|parameter|threat model|experiment")
+ABBREVIATION = Lazy(r"\(([A-Z]{2,4})\)")
 MAX_LABEL, MAX_HEADERS = 300, 4
-Labels = frozenset[tuple[str, str]]  # a study's own names for attacks, each with the attack that it means
+Labels = frozenset[
+    tuple[str, str]
+]  # a study's or a document's own names for attacks, each with the attack that it means
 
 
 class Label(NamedTuple):
@@ -85,6 +91,18 @@ def read_label(text: str, attacks: Labels = frozenset()) -> Label:
     rest = blanked(text, [*(term[2:] for term in terms), *((each.start, each.end) for each in scope)])
     named = re.search(r"-AT\b", text)
     return Label(text, terms, scope, name_key(text) if named else FILLER.compiled.sub("", rest).lower())
+
+
+def abbreviations(string: str) -> Iterator[tuple[str, str]]:
+    """The labels that a sentence defines for accuracy under an attack, as in "the worst case (WC)"."""
+    for found in ABBREVIATION.all(string):
+        words = re.findall(r"[^\W_]+", string[: found.start()])[-len(found[1]) :]
+        if "".join(word[0] for word in words).upper() == found[1] and read_label(found[1]).rest:
+            label = read_label(" ".join(words))
+            setting = setting_of(label.terms)
+            attacks = setting.get("attack", frozenset())
+            if label.is_measure and len(attacks) == 1 and setting.get("metric", frozenset()) <= {"accuracy"}:
+                yield name_key(found[1]), str(min(attacks))
 
 
 def _number_in(cell: Text) -> re.Match[str] | None:
@@ -166,7 +184,7 @@ class Table:
             if len(row) == 2 and SETTING.fullmatch(row[0].string.strip()):
                 found[index] = {1: _as_setting(row[0].string, row[1].string)}
                 continue
-            for column in self._label_columns:
+            for column in (c for c in self._label_columns if not REMARKS.fullmatch(self._title(c))):
                 text = row[column].string.strip() if column < len(row) else ""
                 if text and SETTING.fullmatch(self._title(column)):
                     above[column] = _as_setting(self._title(column), text)
@@ -257,7 +275,7 @@ class Table:
                     found += self._results(Cell(self.block, index, column, cell.bold), number, labels, around)
         has_clean = any(result.is_clean for result in found)
         for result in found:
-            if not result.get("metric") and has_clean and result.get("attack"):
+            if result.get("metric") <= {"↑"} and has_clean and result.get("attack"):
                 result.setting = {**result.setting, "metric": frozenset(["accuracy"])}
         return [result for result in found if result.get("metric") or result.get("attack")]
 

@@ -73,6 +73,20 @@ BASELINE = Lazy(
     r"(?i)\b(?:baselines?(?! (?:acc|clean))|undefended|unprotected|vanilla|(?:standard|natural"
     r"|plain) (?:model|train|net)\w*)"
 )
+# How prose describes a model, and the key that it then has in a table. It counts if one model alone has such a key.
+A_MODEL = r" (?:model|network|classifier|CNN)\b"
+DESCRIBED = {
+    Lazy(r"\b(?i:standard|vanilla|plain|conventional) (?:adversarial training|AT)\b"): (
+        r"(?:pgd|s|standard|vanilla)?at|madry"
+    ),
+    Lazy(rf"(?i)\b(?:undefended|unprotected|standard|vanilla|(?:naturally|normally)[- ]trained){A_MODEL}"): (
+        r"(?:undefended|unprotected|standard|vanilla|natural|normal|nodefen[cs]e)(?!at|adv).*"
+    ),
+    Lazy(rf"(?i)\bbaseline{A_MODEL}|\bthe baseline(?= [a-z]+s\b|['’]s)"): r".*baseline.*",
+    Lazy(rf"(?i)\b(?:defended|hardened|adversarially[- ]trained|(?<=the )(?:robust)){A_MODEL}"): (
+        r"(?:defended|hardened|robust|adv(?:ersarial(?:ly)?)?train).*"
+    ),
+}
 STEPS_AFTER = Lazy(r"(?:[-^]| (?=\d+$))(\d{1,4})(?![\w%/]|[.,]\d)")
 NOT_OF_A_NAME = Lazy(r"(?i)\[cite\]|\[[\d, ]+\]|\(?\b(?:ours?|proposed|full|the|model)\b\)?|^\([A-Z]\)")
 
@@ -119,12 +133,34 @@ class Names:
         for facet, name in names:
             if len(name) > 1 and not name[0].isdigit():
                 self._facets.setdefault(name, facet)
+        models = [name for name, facet in self._facets.items() if facet == "model"]
+        fitting = {
+            words: [name for name in models if re.fullmatch(key, name)] for words, key in DESCRIBED.items()
+        }
+        self._described = [(words, keys[0]) for words, keys in fitting.items() if len(keys) == 1]
         self._beginnings = {name[:end] for name in self._facets for end in range(1, len(name) + 1)}
 
     def model(self, key: str) -> str:
         return self.own if key == OWN else key
 
     def find(self, string: str) -> Iterator[Term]:
+        described = [
+            Term("model", key, *found.span()) for words, key in self._described for found in words.all(string)
+        ]
+        spelled = list(self._spelled(string))
+        described = [
+            term
+            for term in described
+            if not any(each.start <= term.start and term.end <= each.end for each in spelled)
+        ]
+        yield from described
+        yield from (
+            term
+            for term in spelled
+            if not any(term.start < each.end and each.start < term.end for each in described)
+        )
+
+    def _spelled(self, string: str) -> Iterator[Term]:
         """The longest runs of words that spell a name."""
         words = list(re.finditer(r"(?:[^\W_]|\+|\.(?=\d))+", string)) if self._facets else []
         index = 0

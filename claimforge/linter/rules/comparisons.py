@@ -34,9 +34,20 @@ UNSURE = Lazy(
 )
 CLAUSE = Lazy(r"[;:]|,? \b(?:while|whereas|but|although)\b|, and\b")
 LOOSELY = Lazy(
-    r"(?i)(?:about|around|nearly|almost|roughly|approximately|(?:more|less) than|over|at least|[~≈]) ?$"
+    r"(?i)(?:(?P<about>about|around|nearly|almost|roughly|approximately|[~≈])|(?:more|less) than|over|at least) ?$"
+)
+POINTS_BACK = Lazy(
+    r"(?i)^(?:here|there)\b(?! (?:is|are|we)\b)|\b(?:this|that|the same) (?:\w+ )?(?:budget|radius|bound|ε)"
+)
+OTHER_METHODS = Lazy(
+    r"(?i)\b(?:(?:existing|other|competing|compared)(?: \S+)? (?:methods|defen[cs]es|models)|baselines)\b"
+)
+OF_SOME = Lazy(
+    r"(?i)\b(?:its|with)\b|\b(?:among|of (?=the|these|all))"
+    r"(?! ?(?:the |all )?(?:three|four|five)(?: models| methods)?[.,]| ?all[.,])"
 )
 SIGNIFICANT = Lazy(r"(?i)\bsignificant(?:ly)?\b")
+ABOUT = 0.2  # of a difference: how far "about" may stretch
 LEVEL, MAX_PAIRS = 0.05, 2000
 
 
@@ -70,6 +81,9 @@ class _Clause:
         referred = (
             before.results[0].setting if before and before.results and self.string.startswith("This") else {}
         )
+        if before and POINTS_BACK.search(self.string):
+            bounds = frozenset(term.value for term in before.terms if term.facet == "bound")
+            referred = {**referred, "bound": bounds} if len(bounds) == 1 else referred
         return {**referred, **setting_of(term for term in terms if term.start < self.start), **own}
 
     def _known(self, model: Value | None) -> list[Result]:
@@ -108,7 +122,11 @@ class _Clause:
         rival = min(self.rivals, key=lambda term: abs(term.start - found.start()), default=None)
         looked_up = self._pairs(subject, rival.value) if subject and rival else []
         words = self.string[max(0, found.start() - 40) : found.end() + 20].lower()
-        relative = "relative" in words
+        relative, at_most = "relative" in words, "up to" in words
+        unnamed = OTHER_METHODS.search(self.string, self.start, self.end)
+        if at_most and unnamed and (subject := self._subject(unnamed.start())):
+            others = [result for result in self._known(None) if result.only("model") != subject]
+            looked_up = _alike(self._known(subject), others)
         pairs = [*looked_up, *stated]
         for pair in pairs:
             if any(
@@ -121,7 +139,12 @@ class _Clause:
         direct = len(results) == len(beside) == 2 and stated and not rival
         if direct and beside[0].is_clean != beside[1].is_clean:  # what it gains on is then something unnamed
             direct = not any(found["better"] for found in RELATION.all(self.string))
+        direct = direct or self._has_its_ends(found, beside)
         loose = LOOSELY.search(self.string, max(0, found.start(unit) - 16), found.start(unit))
+        if loose and loose["about"]:
+            sizes_meant = (size for pair in pairs for size, _ in _sizes(pair, unit, relative))
+            leeway = max(said.value * ABOUT, 2 * said.slack, 0 if unit == "ratio" else 1)
+            loose = loose if any(abs(size - said.value) <= leeway for size in sizes_meant) else None
         if (
             self.statement.doubt
             or loose
@@ -132,7 +155,6 @@ class _Clause:
             )
         pairs = looked_up or stated
         sizes = {pair: _sizes(pair, unit, relative)[0][0] for pair in pairs}
-        at_most = "up to" in words
         if at_most and said.value < max(
             size for pair in pairs for size, _ in _sizes(pair, unit, relative)[:1]
         ):
@@ -148,6 +170,15 @@ class _Clause:
             f"{_basis(nearest)}"
         )
         return Flag(DIFFERENCE, span, message, sentence=self.sentence, group=self.sentence)
+
+    def _has_its_ends(self, found: re.Match[str], beside: list[Result]) -> bool:
+        """As in "by 4% (from 50% to 54%)"."""
+        return any(
+            self.statement.is_change(a.figure.percent[2:], b.figure.percent[2:])
+            and re.fullmatch(r",? \(?from ", self.string[found.end() : a.figure.percent.start])
+            and a.get("metric") == b.get("metric")
+            for a, b in pairwise(beside)
+        )
 
     def ranking(self) -> Flag | Note | None:
         rival = self.rivals[0] if self.rivals else None
@@ -208,9 +239,7 @@ class _Clause:
         models: list[Term] = [term for term in self.models if term.value != "baseline"]
         if not found or len(models) != 1 or self.rivals or "attack" not in self._setting:
             return None
-        if re.search(
-            r"(?i)\b(?:among|its|of (?:the|these|all) \w+|with)\b", self.string[self.start : self.end]
-        ):
+        if OF_SOME.search(self.string, self.start, self.end):
             return None  # the best of some, or the model's own best
         others = [result for result in self._known(None) if result.only("model") != models[0].value]
         if re.search("baseline|competitor|prior|existing", self.string[found.start() : self.end]):

@@ -10,7 +10,7 @@ from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import VALUE, parse
 from claimforge.linter.results.prose import Statement
-from claimforge.linter.results.result import Facet, Result
+from claimforge.linter.results.result import ATTACKED, CLEAN, OF_THE_ATTACK, WORST, Facet, Result
 from claimforge.linter.rules.rule import Flag, Rule
 
 NOISE = 1.0  # points by which separate runs may wobble
@@ -19,6 +19,7 @@ ADAPTIVE_STEP = {"apgd", "autoattack", "fgsm", "cw"}
 NOTICED = Lazy(
     r"(?i)leak|masking|impossible|suspicious|\bbug\b|surprising|exceed|higher than|conditional|of the correct"
 )
+MAY_BE_A_MEAN = Lazy(r"(?i)\b(?:all|every|combined|ensemble|pooled|strongest)\b")
 MOVED = Lazy(
     r"(?i)\b(?:(?:measured|observed|largest|actual)(?: \S+){0,2} (?:distance|distortion|perturbation)[^.%]{0,40}?"
     rf"\b(?:is|was|of|reached)|(?:differ(?:s|ed)?|moved)[^.%]{{0,40}}? by(?: up to)?) (?P<value>{VALUE})(?! ?%)"
@@ -31,7 +32,9 @@ def check(draft: Draft) -> Iterator[Flag]:
     ]
     for group in _grouped(results, "attack", "steps", "bound", "norm"):
         yield from _above_clean(group)
-    for group in _grouped(results, "bound"):
+    for group in _grouped(results, "attack", "steps"):
+        yield from _worst_above_one(group)
+    for group in (*_grouped(results, "bound"), *_across_tables(results)):
         yield from _rising_with_bound(group)
     for group in _grouped(results, "metric"):
         yield from _more_than_everything(group)
@@ -54,6 +57,16 @@ def _grouped(results: list[Result], *apart: Facet) -> Iterable[list[Result]]:
     return groups.values()
 
 
+def _across_tables(results: list[Result]) -> Iterator[list[Result]]:
+    """Curves that several tables give. A model is the same in two if its name and its clean accuracy are."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for row in _grouped([result for result in results if result.cell], "attack", *OF_THE_ATTACK):
+        clean = [result for result in row if result.is_clean and result.slack < 0.1 and result.value < 99]
+        for result in row if len(clean) == 1 else ():
+            groups[clean[0].value, result.key("bound")].append(result)
+    return (group for group in groups.values() if len({result.block for result in group}) == len(group) > 1)
+
+
 def _gain(first: Result, second: Result) -> float:
     """By how many points the model does better in the second, beyond rounding and deviation."""
     spread = sum(result.slack + (result.cell.deviation if result.cell else 0) for result in (first, second))
@@ -74,6 +87,25 @@ def _above_clean(results: list[Result]) -> Iterator[Flag]:
                 f"the model does better under attack ({result.written}) than without ({clean[0].written})",
                 gain,
             )
+
+
+def _worst_above_one(results: list[Result]) -> Iterator[Flag]:
+    worst = [result for result in results if result.only("attack") == WORST]
+    if (
+        len(worst) != 1
+        or not worst[0].cell
+        or worst[0].only("metric") != "accuracy"
+        or not worst[0].only("bound")
+    ):
+        return
+    named = [result for result in results if result.only("attack") not in (None, WORST, CLEAN, ATTACKED)]
+    pooled = any(MAY_BE_A_MEAN.search(cell.string) for row in worst[0].cell.table.rows for cell in row)
+    lowest = min(named, key=lambda result: result.value, default=None)
+    if lowest and not pooled and (gain := _gain(lowest, worst[0])) > 0:
+        message = (
+            f"the worst case ({worst[0].written}) is above the accuracy under one attack ({lowest.written})"
+        )
+        yield _flag(worst[0], message, gain)
 
 
 def _rising_with_bound(results: list[Result]) -> Iterator[Flag]:
@@ -123,7 +155,7 @@ def _miscounted(statement: Statement) -> Iterator[Flag]:
     for first, second in pairwise(statement.results):
         counted, share = (first, second) if first.figure.tally else (second, first)
         between = statement.string[first.figure.percent.end : second.figure.percent.start]
-        restated = first.setting is second.setting or (
+        restated = [first.figure, second.figure] in statement.groups or (
             "rate of" in between[-12:] and first.key() == second.key()
         )
         if counted.figure.tally and not share.figure.tally and restated:
@@ -157,8 +189,9 @@ RULE = Rule(
     code="CL301",
     name="inconsistent",
     summary="The numbers contradict each other.",
-    why="""Accuracy under attack cannot exceed clean accuracy or rise with ε, a count must give its percentage, and
-    a perturbation must stay within its bound. A step above ε is a fault in a fixed-step attack only: APGD starts
+    why="""Accuracy under attack cannot exceed clean accuracy or rise with ε, the worst case cannot exceed the
+    accuracy under one attack, a count must give its percentage, and a perturbation must stay within its bound.
+    A step above ε is a fault in a fixed-step attack only: APGD starts
     at 2ε by design. Each of these usually means a miswired evaluation or a slip in copying.""",
     help="Check the numbers against the run that produced them.",
     bad="PGD-40 (L∞, ε = 0.03) flipped 45 of 500 test images in [0, 1], a success rate of 19%.",

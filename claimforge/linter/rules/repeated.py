@@ -8,20 +8,31 @@ from claimforge.linter.document import Span
 from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.results.prose import QUALIFIED
-from claimforge.linter.results.result import ATTACKED, Result, Setting, differing, where
+from claimforge.linter.results.result import ATTACKED, Result, Setting, Value, differing, where
+from claimforge.linter.results.tables import read_label
 from claimforge.linter.rules.rule import Flag, Note, Rule
 
 DEFENDED = Lazy(r"(?i)defen[cds]|robust (?:model|net)|train|\bafter\b(?! (?:\w+ ){0,2}attack)")
+ASIDE = Lazy(r"\([^()\d]*\)\W*$")
+MAX_LISTED = 3
 MAX_REPEATS = 12  # more cells than this with one setting differ in something that was not read
 
 
 def check(draft: Draft, settled: Collection[Span]) -> Iterator[Flag | Note]:
     """`settled` holds the results that the evidence has already confirmed or contradicted."""
     said: dict[object, Result] = {}
+    aliases = _aliases(draft)
     for result in draft.results:
         if result.sentence and result.place not in settled:
-            yield from _against_tables(result, draft) or _stray(result, draft) or _against_prose(result, said)
-    yield from _between_tables([cell for cell in draft.lookup.cells if cell.place not in settled])
+            yield from (
+                _against_tables(result, draft)
+                or _stray(result, draft)
+                or _by_alias(result, aliases, draft)
+                or _against_prose(result, said)
+            )
+    yield from _between_tables(
+        [cell for cell in draft.lookup.cells if cell.place not in settled], draft.names.own
+    )
 
 
 def _flag(result: Result, other: Result) -> Flag:
@@ -35,11 +46,7 @@ def _against_tables(result: Result, draft: Draft) -> list[Flag | Note]:
         return [Note(result.place, "supported", f"the cell at {where(agreeing.place)}")]
     # A table that names no model is of the one that the document is about, unless a defence may have changed it.
     unnamed = result.get("model") <= {draft.most_named} and not any(cell.get("model") for cell in cells)
-    sole = (
-        unnamed
-        and result.sentence
-        and not DEFENDED.search(f"{result.sentence.heading} {result.sentence.string}")
-    )
+    sole = unnamed and not _may_be_defended(result)
     facets = [facet for facet in result.setting if facet != "steps" and not (sole and facet == "model")]
     certain = [
         c
@@ -60,6 +67,11 @@ def _against_tables(result: Result, draft: Draft) -> list[Flag | Note]:
     return [_flag(result, min(certain, key=lambda cell: abs(cell.value - result.value)))]
 
 
+def _may_be_defended(result: Result) -> bool:
+    assert result.sentence
+    return bool(DEFENDED.search(f"{result.sentence.heading} {result.sentence.string}"))
+
+
 def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
     """A figure that is in no table, in a sentence whose other figures are copied from a table that should have it.
 
@@ -72,9 +84,8 @@ def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
         or round(result.value, 6) in draft.tabulated
     ):
         return []
-    others = [
-        other for other in draft.results_in[result.sentence] if other is not result and _is_copied(other)
-    ]
+    beside = [*draft.results_in[result.sentence], *_listed_with(result, draft)]
+    others = [other for other in beside if other is not result and _is_copied(other)]
     sources = [[cell for cell in draft.lookup.by_value[round(o.value, 6)] if _fits(o, cell)] for o in others]
     if not (sources and all(sources)):
         return []
@@ -83,10 +94,68 @@ def _stray(result: Result, draft: Draft) -> list[Flag | Note]:
     if not places or any(result.says(cell) or _is_cut_short(result, cell) for cell in places):
         return []
     message = (
-        f"{result.written} is in no table, though the sentence's {others[0].written} is at "
+        f"{result.written} is in no table, though the {others[0].written} beside it is at "
         f"{where(sources[0][0].place)}"
     )
     return [Flag(RULE, result.place, message, sentence=result.sentence, group=result.sentence)]
+
+
+def _listed_with(result: Result, draft: Draft) -> Iterator[Result]:
+    """The labelled figures just above and below a labelled figure."""
+    for step in ("previous", "following") if _is_record(result) else ():
+        sentence = result.sentence
+        for _ in range(MAX_LISTED):
+            sentence = getattr(sentence, step)
+            results = draft.results_in.get(sentence, []) if sentence else []
+            if len(results) != 1 or not _is_record(results[0]):
+                break
+            yield results[0]
+
+
+def _is_record(result: Result) -> bool:
+    """Whether its sentence is a label and a figure, with no words that could tell of another experiment."""
+    assert result.sentence
+    string, (start, end) = result.sentence.string, result.figure.percent[2:]
+    words = f"{string[:start]} {ASIDE.compiled.sub('', string[end:])}"
+    return read_label(words).is_measure and result.only("attack") not in (None, ATTACKED) and not result.doubt
+
+
+def _aliases(draft: Draft) -> dict[Value, list[Result]]:
+    """For each model that prose names and no table does, the cells that its figures are copied from."""
+    found: dict[Value, list[Result]] = defaultdict(list)
+    tabled = {cell.only("model") for cell in draft.lookup.cells}
+    for result in draft.results:
+        model = result.only("model")
+        if result.sentence and model and model not in tabled and _is_copied(result) and not result.free:
+            found[model] += [
+                cell for cell in draft.lookup.by_value[round(result.value, 6)] if _fits(result, cell)
+            ]
+    return found
+
+
+def _by_alias(result: Result, aliases: dict[Value, list[Result]], draft: Draft) -> list[Flag | Note]:
+    """A figure that is in no table, of a model whose other figures show which row is its own."""
+    copied = aliases.get(result.only("model") or "", [])
+    rows = {(cell.block, cell.only("model"), cell.get("variant")) for cell in copied}
+    exact = result.only("metric") and (
+        result.is_clean or (result.only("bound") and result.only("attack") != ATTACKED)
+    )
+    if (
+        result.doubt
+        or result.free
+        or _may_be_defended(result)
+        or not (exact and _is_copied(result))
+        or len({row[1] for row in rows}) != 1
+    ):
+        return []
+    cells = [
+        cell
+        for cell in draft.lookup.cells
+        if (cell.block, cell.only("model"), cell.get("variant")) in rows and _fits(result, cell)
+    ]
+    if len({cell.value for cell in cells}) != 1 or round(result.value, 6) in draft.tabulated:
+        return []
+    return [] if result.says(cells[0]) or _is_cut_short(result, cells[0]) else [_flag(result, cells[0])]
 
 
 def _is_copied(result: Result) -> bool:
@@ -134,7 +203,7 @@ def _against_prose(result: Result, said: dict[object, Result]) -> list[Flag | No
     return [_flag(result, first)] if scoped and result.get("dataset") else []
 
 
-def _between_tables(cells: list[Result]) -> Iterator[Flag | Note]:
+def _between_tables(cells: list[Result], own: str) -> Iterator[Flag | Note]:
     """Captions differ in ways that cannot be read, so two tables must already agree on some other result."""
     groups: dict[object, list[Result]] = defaultdict(list)
     for cell in cells:
@@ -155,6 +224,11 @@ def _between_tables(cells: list[Result]) -> Iterator[Flag | Note]:
             and len(disagreeing) == 1
             and (
                 any(a.is_attacked for a, _ in agreeing)
+                # The authors' own model may be trained anew for each table, but then so are the others.
+                or (
+                    len({a.value for a, _ in agreeing if a.slack < 0.1}) > 1
+                    and disagreeing[0][0].only("model") != own
+                )
                 or (
                     len(agreeing) == len(found) - 1 == 1
                     and len(found[0][0].get("bound")) < 2
@@ -171,7 +245,8 @@ RULE = Rule(
     summary="One result is given twice, with two values.",
     why="""A figure in the abstract, the text or the conclusion is compared with the cells that have its model, metric,
     attack, bound and data set, at the precision written. Two tables are compared once they agree on another result.
-    A figure that is in no table is flagged when the rest of its sentence is copied from a table that should have it.
+    A figure that is in no table is flagged when the rest of its sentence, or of its list of labelled figures, is copied
+    from a table that should have it, or when other figures of its model show which row is that model's.
     A sentence with a word that may point to another experiment ("without", "average", "epoch") is left unchecked.""",
     help="One of the two is probably left over from an earlier run. Correct it, or say how the runs differ.",
     bad="MixAT reaches 55.3% accuracy under PGD.\n\n| Method | Clean | PGD |\n|---|---|---|\n| MixAT | 77.5 | 53.5 |",

@@ -22,11 +22,12 @@ DID = Lazy(
     r"|r[ua]ns?|evaluate[sd]?"
     r"|attack(?:ed)?|test(?:ed)?|consider(?:ed)?|appl(?:y|ied)|sets?|takes?|employ(?:ed)?|report|includes?|perform(?:ed)?)\b"
     r"|\b(?:is|are|was|were) (?:\w+ )?(?:used|run|evaluated|attacked|tested|applied|set|scaled|computed|measured)\b"
+    r"|\b(?:images|inputs|pixels|pixel values) (?:(?:are|lie) in|(?:are|were) (?:normali[sz]|rescal)ed)\b"
     r"|^(?:\w+ )?(?:attacks?|norm|eps\w*|ε|budget|steps|iterations|size|restarts|samples|images|data ?set|range) ?[:=]"
 )
 NOT_DONE = Lazy(
     r"(?i)\b(?:not|never|no|future|leave|unlike|instead|consists|contains"
-    r"|comprises)\b(?! (?:random )?re?starts?)|n['’]t"
+    r"|comprises)\b(?! (?:random )?(?:re)?starts?)|n['’]t"
 )
 WHOLE_SET = Lazy(
     r"(?i)(?<!from )(?<!of )\bthe (?:full|whole|entire|complete) (?:\S+ )?(?:test|validation) (?:set|split)"
