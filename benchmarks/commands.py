@@ -21,7 +21,7 @@ MODEL = (
 )
 PARAGRAPH = (
     "Section {0} describes how layer {0} is trained to improve robustness, following earlier work [{0}]. "
-    "We evaluate with PGD-20 at L∞ ε = 2/255 on 1,000 test images in [0, 1], and list the settings in the "
+    "We evaluate with PGD at L∞ ε = 2/255 on the test images in [0, 1], and list the settings in the "
     "appendix. "
     "Whether variant {0} resists stronger attacks is left to future work.\n\n"
 )
