@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from claimforge.archive.comparison import Change, Comparison, Paired
+from claimforge.claims import mcnemar
 from claimforge.claims.format2 import domain_text, effort_text
 from claimforge.claims.wording import NORMS, counted, eps_text
 from claimforge.evidence.bundle import Bundle
 from claimforge.evidence.identity import compare_models
-from claimforge.evidence.schema import Evidence
+from claimforge.evidence.schema import VERDICTS, Evidence
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_VERDICTS = ("withheld", "overturned", "stands")
 _EFFORTS = ("quick", "standard", "thorough")
 _DOMAIN = {
     "low": "bounds",
@@ -111,11 +111,9 @@ def _outcomes(old: Bundle, new: Bundle) -> pd.DataFrame:
 
 
 def _paired(held: pd.DataFrame) -> Paired:
-    from scipy.special import bdtr
-
     old, new = held["old"], held["new"]
     lost, gained = held.index[old & ~new].tolist(), held.index[new & ~old].tolist()
-    p_value = float(bdtr(len(gained), len(lost) + len(gained), 0.5)) if lost else 1.0
+    p_value = mcnemar.one_sided(len(gained), len(lost))
     return Paired(len(held), int(old.sum()), int(new.sum()), lost, gained, p_value)
 
 
@@ -127,7 +125,7 @@ def _findings_only_in(these: Evidence, those: Evidence) -> list[str]:
 def _regressions(
     old: Evidence, new: Evidence, survivors: Paired | None, alpha: float, strict: bool
 ) -> Iterator[str]:
-    if _VERDICTS.index(new.verdict) < _VERDICTS.index(old.verdict):
+    if VERDICTS.index(new.verdict) < VERDICTS.index(old.verdict):
         yield f"the verdict went from {old.verdict} to {new.verdict}"
     errors = [{f.code for f in evidence.findings if f.severity == "error"} for evidence in (old, new)]
     if added := sorted(errors[1] - errors[0]):

@@ -1,5 +1,6 @@
 """The result of comparing two bundles, and the words for it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -37,8 +38,38 @@ class Paired:
             yield f"  paired test for a fall (exact McNemar, one-sided): p = {self.p_value:.2g}"
 
 
+class Concluded(ABC):
+    """How a comparison of audits or of studies ends."""
+
+    obstacles: list[str]
+    regressions: list[str]
+
+    @property
+    def comparable(self) -> bool:
+        return not self.obstacles
+
+    @property
+    def regressed(self) -> bool:
+        return bool(self.regressions)
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, [*self._lines(), *self._conclusion()]))
+
+    @abstractmethod
+    def _lines(self) -> Iterator[str]: ...
+
+    def _conclusion(self) -> Iterator[str]:
+        yield ""
+        if self.obstacles:
+            yield f"The results cannot be compared: {'; '.join(self.obstacles)}."
+        if self.regressions:
+            yield f"REGRESSION: {'; '.join(self.regressions)}."
+        elif self.comparable:
+            yield "No regression."
+
+
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Concluded):
     changes: list[Change]
     """In verdict, scope and model."""
     new_findings: list[str]
@@ -51,17 +82,6 @@ class Comparison:
     """The old and the new outcome, by row."""
     cautions: list[str]
     regressions: list[str]
-
-    @property
-    def comparable(self) -> bool:
-        return not self.obstacles
-
-    @property
-    def regressed(self) -> bool:
-        return bool(self.regressions)
-
-    def __str__(self) -> str:
-        return "\n".join(map(printable, self._lines()))
 
     def _lines(self) -> Iterator[str]:
         yield "Changes:" if self.changes else "No change in verdict, scope or model."
@@ -77,10 +97,3 @@ class Comparison:
             yield from self.survivors.lines("Survivors")
             yield from self.clean_correct.lines("Correct before attack")
         yield from (f"Caution: {text}." for text in self.cautions)
-        yield ""
-        if self.obstacles:
-            yield f"The results cannot be compared: {'; '.join(self.obstacles)}."
-        if self.regressions:
-            yield f"REGRESSION: {'; '.join(self.regressions)}."
-        elif self.comparable:
-            yield "No regression."

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from claimforge.archive.comparing import compare
-from claimforge.archive.comparison import Comparison
+from claimforge.archive.comparison import Comparison, Concluded
 from claimforge.claims.table import Entry, ResultsTable
 from claimforge.claims.wording import counted, percent
-from claimforge.evidence.stores import printable
+from claimforge.evidence.schema import VERDICTS
 from claimforge.evidence.study import WORST_CASE, StudyBundle
 
 
 @dataclass(frozen=True)
-class StudyComparison:
+class StudyComparison(Concluded):
     worst_cases: dict[str, Comparison]
     """For each model and bound that both studies have."""
     changed_attacks: list[str]
@@ -22,17 +22,6 @@ class StudyComparison:
     regressions: list[str]
     alpha: float
     """The level of each test: the one given, divided by the number of worst cases."""
-
-    @property
-    def comparable(self) -> bool:
-        return not self.obstacles
-
-    @property
-    def regressed(self) -> bool:
-        return bool(self.regressions)
-
-    def __str__(self) -> str:
-        return "\n".join(map(printable, self._lines()))
 
     def _lines(self) -> Iterator[str]:
         if self.worst_cases:
@@ -61,13 +50,6 @@ class StudyComparison:
         }
         for title, lines in sections.items():
             yield from [f"{title}:", *(f"  {line}" for line in lines)] if lines else ()
-        yield ""
-        if self.obstacles:
-            yield f"The results cannot be compared: {'; '.join(self.obstacles)}."
-        if self.regressions:
-            yield f"REGRESSION: {'; '.join(self.regressions)}."
-        elif self.comparable:
-            yield "No regression."
 
 
 def compare_studies(old: StudyBundle, new: StudyBundle, alpha: float, strict: bool) -> StudyComparison:
@@ -107,8 +89,7 @@ def _state(entry: Entry) -> str:
 
 
 def _worsening(old: Entry, new: Entry) -> str | None:
-    order = ("withheld", "overturned", "stands")
-    if order.index(new.verdict) < order.index(old.verdict):
+    if VERDICTS.index(new.verdict) < VERDICTS.index(old.verdict):
         return f"the verdict went from {old.verdict} to {new.verdict}"
     added = sorted(_errors(new) - _errors(old))
     return f"{counted(len(added), 'new error')} ({', '.join(added)})" if added else None

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
+from claimforge.claims import mcnemar
 from claimforge.claims.wording import bound_text, eps_text, points, signed
 from claimforge.evidence.schema import Evidence, NormName, Verdict
 from claimforge.evidence.study import WORST_CASE, Cell, StudyBundle, worst_verdict
@@ -101,15 +102,7 @@ class Difference(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        """McNemar's exact test, two-sided."""
-        from scipy.special import bdtr
-
-        changed = self.only_first + self.only_second
-        return (
-            min(1.0, 2 * float(bdtr(min(self.only_first, self.only_second), changed, 0.5)))
-            if changed
-            else 1.0
-        )
+        return mcnemar.two_sided(self.only_first, self.only_second)
 
     @property
     def interval(self) -> tuple[float, float]:

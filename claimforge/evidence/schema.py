@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 FORMAT = 2
 
 Verdict = Literal["stands", "overturned", "withheld"]
+VERDICTS: tuple[Verdict, ...] = ("withheld", "overturned", "stands")  # worst first
 Severity = Literal["error", "warning", "note"]
 Status = Literal["passed", "failed", "not run", "crashed"]
 NormName = Literal["linf", "l2", "l1", "l0", "patch"]

@@ -25,7 +25,7 @@ from claimforge.evidence.bundle import (
     count_records,
     locate,
 )
-from claimforge.evidence.schema import FORMAT, Evidence, NormName, Record, Verdict
+from claimforge.evidence.schema import FORMAT, VERDICTS, Evidence, NormName, Record, Verdict
 from claimforge.evidence.stores import Damaged, Store, open_store
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Cell(NamedTuple):
 
 
 def worst_verdict(cells: Sequence[Cell]) -> Verdict:
-    return min((cell.evidence.verdict for cell in cells), key=("withheld", "overturned", "stands").index)
+    return min((cell.evidence.verdict for cell in cells), key=VERDICTS.index)
 
 
 @cache

@@ -24,8 +24,8 @@ MOST_FORCED = 3
 MOST_CHANGES = 8
 SIDE = 160
 """Pixels. Smaller pictures are enlarged by whole steps, because some PDF viewers would blur them."""
-LOWERED, RAISED = np.array([27, 90, 166]) / 255, np.array([196, 86, 12]) / 255
 INK, FAINT, CHANGED = (27, 90, 166), (170, 176, 184), (196, 86, 12)
+LOWERED, RAISED = np.array([INK, CHANGED]) / 255
 
 Tensors = Mapping[str, Mapping[str, np.ndarray]]
 

@@ -130,13 +130,7 @@ class Searcher:
         repairs: bool = True,
     ) -> None:
         """`pool` holds some clean rows, labelled with the model's own answers."""
-        self.judge, self.pool, self.seed, self.effort, self.schedule = (
-            judge,
-            pool,
-            seed,
-            effort,
-            SCHEDULES[effort],
-        )
+        self.judge, self.pool, self.seed, self.effort = judge, pool, seed, effort
         self.arithmetic = search_arithmetic(judge.space.device)
         self.obstacles: set[str] = set()
         """What the model does that hides a gradient."""
@@ -294,7 +288,7 @@ class Searcher:
                 bf16_gradient = (
                     self.bf16_gradient if self.bf16_gradient and job.gradient == "exact" else gradient
                 )
-                return ranked_search(judge, gradient, bf16_gradient, cases, generator, self.schedule)
+                return ranked_search(judge, gradient, bf16_gradient, cases, generator, SCHEDULES[self.effort])
             return uniform_search(
                 judge,
                 gradient,

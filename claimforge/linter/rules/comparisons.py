@@ -1,16 +1,17 @@
 """Differences and rankings in prose, computed again from the figures that they compare."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
+from claimforge.claims import mcnemar
 from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
 from claimforge.linter.language.numbers import parse
-from claimforge.linter.results.prose import INTERVAL, Statement
+from claimforge.linter.results.mentions import INTERVAL
+from claimforge.linter.results.prose import Statement
 from claimforge.linter.results.result import Result, Setting, Value, where
 from claimforge.linter.results.terms import Term, setting_of
 from claimforge.linter.rules.evidence import NOT_SIGNIFICANT
@@ -293,8 +294,7 @@ def _paired_test(pair: Pair) -> float | None:
     if not (first.rows and second.rows and first.rows.data == second.rows.data):
         return None
     only = [a - b for a, b in zip(first.rows.read(), second.rows.read(), strict=True) if a != b]
-    fewer = min(only.count(1), only.count(-1))
-    return min(1.0, 2 * sum(math.comb(len(only), k) for k in range(fewer + 1)) / 2 ** len(only))
+    return mcnemar.two_sided(only.count(1), only.count(-1))
 
 
 DIFFERENCE = Rule(

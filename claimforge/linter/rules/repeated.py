@@ -7,7 +7,7 @@ from itertools import combinations
 from claimforge.linter.document import Span
 from claimforge.linter.draft import Draft
 from claimforge.linter.language.lazy import Lazy
-from claimforge.linter.results.prose import QUALIFIED
+from claimforge.linter.results.mentions import QUALIFIED
 from claimforge.linter.results.result import ATTACKED, Result, Setting, Value, differing, where
 from claimforge.linter.results.tables import read_label
 from claimforge.linter.rules.rule import Flag, Note, Rule
