@@ -30,7 +30,7 @@ class Lookup:
             self.unaudited -= {own} if self._audits[own] else set()
 
     def audits_of(self, setting: Setting) -> list[Audit]:
-        models = setting.get("model")
+        models = sorted(setting.get("model", NONE), key=str)
         return [audit for model in models for audit in self._audits.get(model, ())] if models else self.audits
 
     def outcomes(self, setting: Setting) -> list[Outcome]:
@@ -39,7 +39,7 @@ class Lookup:
         return [outcome for audit in audits for outcome in under_attack(setting, audit)]
 
     def cells_of(self, setting: Setting) -> list[Result]:
-        models = setting.get("model")
+        models = sorted(setting.get("model", NONE), key=str)
         cells = (
             [cell for model in (*models, None) for cell in self._cells.get(model, ())]
             if models
